@@ -1,0 +1,40 @@
+"""Train multilayer perceptrons and RBF networks, a whole sweep at a time."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mlpkit.errors import InputError
+    from mlpkit.networks import MLP, RBF
+    from mlpkit.predictor import load
+    from mlpkit.training import Result, State, Training, fit
+    from mlpkit.training.lightning import NetworkModule, PopulationModule
+
+__all__ = [
+    "MLP",
+    "RBF",
+    "InputError",
+    "NetworkModule",
+    "PopulationModule",
+    "Result",
+    "State",
+    "Training",
+    "fit",
+    "load",
+]
+
+# Names load on first use, so that `mlpkit --help` does not wait for torch, nor `fit` for Lightning.
+_HOMES = {
+    "errors": ("InputError",),
+    "networks": ("MLP", "RBF"),
+    "predictor": ("load",),
+    "training": ("Result", "State", "Training", "fit"),
+    "training.lightning": ("NetworkModule", "PopulationModule"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"mlpkit.{home}"), name)
+    raise AttributeError(f"module 'mlpkit' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The fused engine: Numba on CPUs, Triton on CUDA."""

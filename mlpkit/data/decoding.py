@@ -1,0 +1,77 @@
+"""From a network's outputs to answers in the user's terms."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from torch import Tensor
+
+from mlpkit.data.encoding import check_scales, moments, standardise
+from mlpkit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Class number i stands for `names[i]`: text, a number or a truth value, as the user wrote it."""
+
+    kind: ClassVar[str] = "classes"
+    names: tuple[str | int | float | bool, ...]
+
+    def __post_init__(self) -> None:
+        for name in self.names:
+            if not isinstance(name, str | int | float) or name != name:
+                raise InputError(f"A label must be text or a number, got {name!r}. Drop or relabel its rows.")
+        if not len(self.names) == len(set(self.names)) >= 2:
+            raise InputError(f"Classification needs at least two different classes, got {self.names[:5]}.")
+
+    @classmethod
+    def learn(cls, labels: Any) -> tuple[Self, np.ndarray]:
+        """labels: (rows,) -> the classes in sorted order, and each row's class number."""
+        try:
+            names, numbers = np.unique(labels, return_inverse=True)
+        except TypeError as error:
+            raise InputError("Labels must be all text or all numbers, with none missing.") from error
+        plain = (name.item() if isinstance(name, np.generic) else name for name in names)
+        return cls(tuple(plain)), numbers.astype(np.int64)
+
+    @property
+    def outputs(self) -> int:
+        return 1 if len(self.names) == 2 else len(self.names)
+
+    def decode(self, numbers: Tensor) -> np.ndarray:
+        """Class numbers: (rows,) -> labels: (rows,)."""
+        mixed = len({type(name) for name in self.names}) > 1
+        return np.array(self.names, dtype=object if mixed else None)[numbers.numpy(force=True)]
+
+
+@dataclass(frozen=True)
+class Values:
+    """Regression targets: `names[i]` is output i × `scale[i]` + `mean[i]`."""
+
+    kind: ClassVar[str] = "values"
+    names: tuple[str, ...]
+    mean: tuple[float, ...]
+    scale: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        check_scales(self.names, self.mean, self.scale)
+
+    @classmethod
+    def learn(cls, values: np.ndarray, rows: np.ndarray, names: tuple[str, ...]) -> Self:
+        """Standardise by `rows` of values: (rows, outputs)."""
+        return cls(names, *moments(values, rows))
+
+    @property
+    def outputs(self) -> int:
+        return len(self.names)
+
+    def encode(self, values: np.ndarray) -> Tensor:
+        """Targets in their own units: (rows, outputs) -> what the network learns."""
+        return standardise(values, self.mean, self.scale)
+
+    def decode(self, outputs: Tensor) -> np.ndarray:
+        """(rows, outputs) -> the same in the targets' units."""
+        return outputs.numpy(force=True) * np.array(self.scale) + self.mean
+
+
+Decoding = Classes | Values

@@ -1,0 +1,170 @@
+"""A data set, encoded and split."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpkit.data.decoding import Classes, Decoding, Values
+from mlpkit.data.encoding import Encoding, Numbers, finite_numbers
+from mlpkit.data.splits import hold_out, shuffler
+from mlpkit.errors import InputError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Task:
+    """Tasks that differ only in their split share `x` and `y`, so never change these in place.
+
+    x: (rows, inputs), float32, encoded.
+    y: class numbers (rows,), int64; or encoded regression targets (rows, outputs), float32.
+    train, validation, test: row numbers, int64, with no row in two of them.
+    """
+
+    x: Tensor
+    y: Tensor
+    train: Tensor
+    validation: Tensor
+    test: Tensor
+    encoding: Encoding
+    decoding: Decoding
+
+    def __post_init__(self) -> None:
+        rows = len(self.x)
+        _check_tensor("x", self.x, torch.float32, (rows, self.inputs))
+        if self.classification:
+            _check_tensor("y", self.y, torch.int64, (rows,))
+        else:
+            _check_tensor("y", self.y, torch.float32, (rows, self.outputs))
+        parts = {"train": self.train, "validation": self.validation, "test": self.test}
+        for name, part in parts.items():
+            _check_tensor(name, part, torch.int64, (len(part),))
+        used = np.concatenate([part.numpy() for part in parts.values()])
+        if not len(self.train) or used.min() < 0 or used.max() >= rows or np.bincount(used).max() > 1:
+            raise InputError(
+                f"A task needs training rows, and row numbers from 0 to {rows - 1}, none used twice."
+            )
+
+    @classmethod
+    def from_arrays(
+        cls,
+        x: Any,
+        y: Any,
+        *,
+        regression: bool | None = None,
+        groups: Any = None,
+        validation: float = 0.15,
+        test: float = 0.2,
+        split_seed: int = 0,
+        input_names: Sequence[str] | None = None,
+    ) -> Self:
+        """Split x: (rows, inputs) and y: (rows,) or (rows, targets), and standardise without the test rows.
+
+        Floating-point or many-column `y` means regression, unless `regression` says otherwise. `validation`
+        and `test` are shares of all rows. Each class gives its share; with `groups`: (rows,), no group is
+        parted instead. A data frame brings its column names.
+        """
+        values, targets = (
+            finite_numbers("x", x),
+            y.numpy(force=True) if isinstance(y, Tensor) else np.asarray(y),
+        )
+        if values.ndim != 2 or not values.size or targets.ndim not in (1, 2) or len(targets) != len(values):
+            raise InputError(
+                f"x must be (rows, inputs) and y (rows,) or (rows, targets), got {values.shape} and {targets.shape}."
+            )
+        if groups is not None and (groups := np.asarray(groups)).shape != (len(values),):
+            raise InputError(f"groups must have a value for each of {len(values)} rows, got {groups.shape}.")
+        if not (min(validation, test) >= 0 and validation + test < 1):
+            raise InputError(
+                f"validation and test must be shares that sum below 1, got {validation} and {test}."
+            )
+        targets = targets.reshape(len(values), -1)
+        if regression is None:
+            regression = targets.dtype.kind == "f" or targets.shape[1] > 1
+        if not regression and targets.shape[1] > 1:
+            raise InputError(f"Classification takes one label a row, got {targets.shape[1]}.")
+
+        decoding: Decoding
+        numbers = None
+        if not regression:
+            decoding, numbers = Classes.learn(targets[:, 0])
+        generator = shuffler(split_seed)
+        seen, tested = hold_out(np.arange(len(values)), test, generator, strata=numbers, groups=groups)
+        train, validated = hold_out(seen, validation / (1 - test), generator, strata=numbers, groups=groups)
+        if numbers is None:
+            targets = finite_numbers("y", targets)
+            decoding = Values.learn(targets, seen, _names(getattr(y, "columns", None), "y", targets))
+            encoded = decoding.encode(targets)
+        else:
+            encoded = torch.from_numpy(numbers)
+        given = getattr(x, "columns", None) if input_names is None else input_names
+        encoding = Numbers.learn(values, seen, _names(given, "x", values))
+        return cls.from_rows(encoding.encode(values), encoded, train, validated, tested, encoding, decoding)
+
+    @classmethod
+    def from_rows(
+        cls,
+        x: Tensor,
+        y: Tensor,
+        train: Any,
+        validation: Any,
+        test: Any,
+        encoding: Encoding,
+        decoding: Decoding,
+    ) -> Self:
+        """As the constructor, with row numbers as arrays or lists."""
+        train, validation, test = (
+            torch.tensor(rows, dtype=torch.int64) for rows in (train, validation, test)
+        )
+        return cls(x, y, train, validation, test, encoding, decoding)
+
+    @property
+    def inputs(self) -> int:
+        return self.encoding.inputs
+
+    @property
+    def outputs(self) -> int:
+        """Two classes take one output."""
+        return self.decoding.outputs
+
+    @property
+    def classification(self) -> bool:
+        return isinstance(self.decoding, Classes)
+
+    @property
+    def image_shape(self) -> tuple[int, int, int] | None:
+        """(channels, height, width) where a row of `x` is a picture."""
+        return getattr(self.encoding, "shape", None)
+
+    @property
+    def input_names(self) -> tuple[str, ...] | None:
+        return getattr(self.encoding, "names", None)
+
+    def raw_units(self, x: Tensor) -> np.ndarray:
+        """x: (..., inputs) in the user's units, such as Hz, where the encoding has a way back."""
+        return self.encoding.decode(x) if isinstance(self.encoding, Numbers) else x.numpy(force=True)
+
+    @cached_property
+    def content_hash(self) -> str:
+        """SHA-256 of `x` and `y`. It does not depend on the split."""
+        digest = hashlib.sha256(repr([tuple(self.x.shape), tuple(self.y.shape)]).encode())
+        for tensor in (self.x, self.y):
+            digest.update(tensor.contiguous().numpy().data)
+        return digest.hexdigest()
+
+    def __repr__(self) -> str:
+        rows = f"{len(self.train)} training, {len(self.validation)} validation and {len(self.test)} test rows"
+        return f"<Task: {self.inputs} inputs, {self.outputs} outputs, {rows}>"
+
+
+def _check_tensor(name: str, tensor: Tensor, dtype: torch.dtype, shape: tuple[int, ...]) -> None:
+    if not isinstance(tensor, Tensor) or tensor.dtype != dtype or tensor.shape != shape:
+        raise InputError(f"A task's {name} must be a {dtype} tensor of shape {shape}. Try Task.from_arrays.")
+
+
+def _names(given: Any, stem: str, values: np.ndarray) -> tuple[str, ...]:
+    return tuple(f"{stem}{i}" for i in range(values.shape[1])) if given is None else tuple(map(str, given))

@@ -1,0 +1,6 @@
+"""Engines advance a population by some epochs. `span` says how, and `choice` picks one."""
+
+from mlpkit.engines.choice import ENGINES, Choice, choose
+from mlpkit.engines.span import LOSSES, MOMENTS, Engine, Examples, Recipe, Rows, Span
+
+__all__ = ["ENGINES", "LOSSES", "MOMENTS", "Choice", "Engine", "Examples", "Recipe", "Rows", "Span", "choose"]

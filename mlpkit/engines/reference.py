@@ -57,7 +57,13 @@ def output_errors(recipe: Recipe, net: Array, target: Array) -> tuple[Array, Arr
 
 
 def mlp_gradients(
-    p: Parameters, activation: str, recipe: Recipe, x: Array, target: Array, share: Array, masks: Sequence[Array]
+    p: Parameters,
+    activation: str,
+    recipe: Recipe,
+    x: Array,
+    target: Array,
+    share: Array,
+    masks: Sequence[Array],
 ) -> tuple[Array, Array, Parameters]:
     """The outputs' net inputs, each row's loss, and the gradient of Σ share * loss."""
     # Step 1: present the example and calculate the outputs.
@@ -112,7 +118,9 @@ class ReferenceEngine:
     def __init__(self, population: Population, recipe: Recipe, examples: Examples) -> None:
         self.population = population
         self.recipe = recipe
-        self.x, self.targets, self.weight = (t.numpy() for t in (examples.x, examples.targets, examples.weight))
+        self.x, self.targets, self.weight = (
+            t.numpy() for t in (examples.x, examples.targets, examples.weight)
+        )
         self.labels = examples.labels.numpy()
         self.decayed = population.decayed().numpy()
 
@@ -156,7 +164,9 @@ class ReferenceEngine:
         network = self.population.template
         if isinstance(network, MLP):
             masks = [_mask(network, layer, key, positions) for layer in range(len(network.dropouts))]
-            net, losses, gradients = mlp_gradients(p, network.activation, self.recipe, x, target, share, masks)
+            net, losses, gradients = mlp_gradients(
+                p, network.activation, self.recipe, x, target, share, masks
+            )
         else:
             net, losses, gradients = rbf_gradients(p, self.recipe, x, target, share)
         halfway = 0.5 if self.recipe.output == "linear" else 0.0

@@ -39,7 +39,10 @@ class Examples:
 
 @dataclass(frozen=True)
 class Rows:
-    """Which examples each member sees: member m sees `table[chosen[m], :counts[chosen[m]]]`."""
+    """Which examples each member sees: member m sees `table[chosen[m], :counts[chosen[m]]]`.
+
+    Only `table` is on the engine's device, so reading the others never waits for it.
+    """
 
     table: Tensor  # (lists, longest) int32, padded with valid row numbers
     counts: Tensor  # (lists,) int32, each at least 1
@@ -62,6 +65,9 @@ class Span:
 
     where t counts this member's updates from 1. These are `torch.optim.SGD` and `AdamW`. Order and dropout
     come from each epoch's key, through `mlpkit.engines.chance`.
+
+    `weights`, `moments`, `history` and `extras` are on the engine's device, and the rest on the host. Rates and
+    the other coefficients are float64.
     """
 
     weights: Tensor  # (members, size)

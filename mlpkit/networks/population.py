@@ -53,9 +53,13 @@ class Population:
         parts = zip(self.shapes.items(), weights.split(self.counts, dim=-1), strict=True)
         return {name: part.view(weights.shape[:-1] + shape) for (name, shape), part in parts}
 
+    def decays(self, name: str) -> bool:
+        """Weight decay spares biases, widths and other vectors, and centres."""
+        return len(self.shapes[name]) > 1 and name != "centres"
+
     def decayed(self) -> Tensor:
-        """(size,): 1 where weight decay acts. It spares biases and other vectors, and centres."""
-        acts = [len(shape) > 1 and name != "centres" for name, shape in self.shapes.items()]
+        """(size,): 1 where weight decay acts."""
+        acts = [self.decays(name) for name in self.shapes]
         return torch.tensor(acts, dtype=self.dtype).repeat_interleave(torch.tensor(self.counts))
 
     def logits(self, tensors: dict[str, Tensor], x: Tensor, *more: Any) -> Tensor:
@@ -63,9 +67,9 @@ class Population:
         named = {f"network.{name}": tensor for name, tensor in tensors.items()}
         return functional_call(_Logits(self.template), named, (x, *more))
 
-    def network(self, weights: Tensor, extras: dict[str, Tensor]) -> nn.Module:
-        """One member as an ordinary module, in evaluation mode."""
-        network = copy.deepcopy(self.template)
+    def network(self, like: nn.Module, weights: Tensor, extras: dict[str, Tensor]) -> nn.Module:
+        """A copy of `like` that holds one member's tensors, in evaluation mode."""
+        network = copy.deepcopy(like)
         held = dict(network.named_parameters()) | dict(network.named_buffers())
         with torch.no_grad():
             for name, tensor in (self.split(weights) | extras).items():
@@ -95,5 +99,7 @@ def _signature(network: nn.Module) -> object:
         return network.sizes, network.output, network.activation, network.dropouts
     if type(network) is RBF:
         return network.sizes, network.output
-    layers = [(type(part), "" if isinstance(part, Network) else part.extra_repr()) for part in network.modules()]
+    layers = [
+        (type(part), "" if isinstance(part, Network) else part.extra_repr()) for part in network.modules()
+    ]
     return layers, [(name, p.shape, p.requires_grad) for name, p in network.named_parameters()]

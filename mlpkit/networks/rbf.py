@@ -71,45 +71,50 @@ class RBF(Network):
         return functional.linear(self.hidden(x), self.weight, self.bias)
 
     @torch.no_grad()
-    def initialise(self, x: Tensor, targets: Tensor, weight: Tensor | None = None) -> None:
+    def initialise(
+        self, x: Tensor, targets: Tensor, weight: Tensor | None = None, rows: Tensor | None = None
+    ) -> None:
         """Set centres by k-means, widths from the centres' distances, and the output layer by ridge.
 
-        x: (rows, inputs), targets: (rows, outputs), weight: (rows,).
+        x: (examples, inputs), targets: (examples, outputs), weight: (examples,). `rows` picks among them.
         """
-        centres = self._cluster(x)
-        spacing = functional.pdist(centres).mean() if len(centres) > 1 else (x - centres).norm(dim=1).mean()
-        self.centres.copy_(centres)
-        self.log_widths.fill_(float((self.width * spacing).log()) if spacing > 0 else 0.0)
-        self._solve(x, _logits_for(targets, self.output), torch.ones(len(x)) if weight is None else weight)
-        self.initialised.fill_(True)
-
-    def _cluster(self, x: Tensor) -> Tensor:
-        from sklearn.cluster import KMeans
-        from sklearn.exceptions import ConvergenceWarning
-
         units = self.sizes[1]
-        if units > len(x):
-            raise InputError(f"{units} centres need as many training rows, got {len(x)}. Use fewer centres.")
-        generator = np.random.default_rng(self.seed)
-        sample = x[generator.permutation(len(x))[: max(KMEANS_ROWS, 4 * units)]].cpu().numpy()
-        kmeans = KMeans(units, init=sample[:units], n_init=1, max_iter=20)
-        # Repeated rows give repeated centres, which the ridge solve takes in its stride.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return torch.from_numpy(kmeans.fit(sample).cluster_centers_).to(x)
+        weight = x.new_ones(len(x)) if weight is None else weight
+        rows = torch.arange(len(x)) if rows is None else rows
+        if units > len(rows):
+            raise InputError(
+                f"{units} centres need as many training rows, got {len(rows)}. Use fewer centres."
+            )
+        drawn = np.random.default_rng(self.seed).permutation(len(rows))[: max(KMEANS_ROWS, 4 * units)]
+        sample = x[rows[drawn]]
+        self.centres.copy_(_cluster(sample, units))
+        distances = functional.pdist(self.centres) if units > 1 else (sample - self.centres).norm(dim=1)
+        self.log_widths.fill_(float((self.width * distances.mean()).log()) if distances.any() else 0.0)
 
-    def _solve(self, x: Tensor, logits: Tensor, weight: Tensor) -> None:
-        units = self.sizes[1]
-        penalty = torch.full((units + 1,), self.ridge, dtype=torch.float64, device=x.device)
+        penalty = x.new_full((units + 1,), self.ridge, dtype=torch.float64)
         penalty[-1] = 0  # The bias goes free.
         gram, right = penalty.diag(), penalty.new_zeros(units + 1, self.sizes[2])
-        for part, wanted, share in zip(*(t.split(RIDGE_ROWS) for t in (x, logits, weight)), strict=True):
-            design = functional.pad(self.hidden(part).double(), (0, 1), value=1.0)
-            weighted = design.T * share.to(design)
+        for part in rows.split(RIDGE_ROWS):
+            design = functional.pad(self.hidden(x[part]).double(), (0, 1), value=1.0)
+            weighted = design.T * weight[part]
             gram += weighted @ design
-            right += weighted @ wanted.double()
+            right += weighted @ _logits_for(targets[part].double(), self.output)
         solution = torch.linalg.solve(gram, right)
         self.weight.copy_(solution[:-1].T)
         self.bias.copy_(solution[-1])
+        self.initialised.fill_(True)
+
+
+def _cluster(sample: Tensor, count: int) -> Tensor:
+    """k-means, starting from the first `count` rows of a shuffled `sample`."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    points = sample.cpu().numpy()
+    kmeans = KMeans(count, init=points[:count], n_init=1, max_iter=20, random_state=0)
+    # Repeated rows give repeated centres, which the ridge solve takes in its stride.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return torch.from_numpy(kmeans.fit(points).cluster_centers_)
 
 
 def _logits_for(targets: Tensor, output: str) -> Tensor:

@@ -1,0 +1,103 @@
+"""A TensorBoard run on disk: its folder's name and its one event file."""
+
+import hashlib
+import io
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from mlpkit.errors import InputError
+
+MAX_NAME = 120
+FILES = "events.out.tfevents.*.mlpkit"
+
+
+def spell(value: object) -> str:
+    """A setting's value as it is typed in an override: `0.1`, `[64,32]`, `null`, `true`, `relu`."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(spell, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{{','.join(f'{key}:{spell(item)}' for key, item in value.items())}}}"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    # Text that would pass for another value, or for several, keeps its quotes.
+    if isinstance(value, str) and re.fullmatch(r"[-+.\de]*|null|true|false|.*[,=\[{'].*", value, re.DOTALL):
+        return repr(value)
+    return str(value)
+
+
+def run_name(overrides: Mapping[str, object]) -> str:
+    """`model.hidden=3,optim.lr=0.1`, or `default` for no overrides.
+
+    A name that had to be cleaned or cut ends in a hash of the original. So does one with capitals, which some
+    file systems do not tell from small letters.
+    """
+    text = ",".join(f"{key}={spell(value)}" for key, value in overrides.items()) or "default"
+    safe = re.sub(r"[^\w.,=+\[\]-]|^\.|\.$", "_", text).encode()[:MAX_NAME].decode(errors="ignore")
+    if safe == text.lower() == text and text.isascii():
+        return text
+    return f"{safe}~{hashlib.sha256(ascii(text).encode()).hexdigest()[:12]}"
+
+
+class EventFile:
+    """A new event file that takes the place of those mlpkit wrote to `run` before. It is open only in a call."""
+
+    def __init__(self, run: Path, events: Iterable[Event]) -> None:
+        now = time.time()
+        # A running TensorBoard forgets the earlier file's points when it meets a second START.
+        head = [
+            Event(wall_time=now, file_version="brain.Event:2"),
+            Event(wall_time=now, session_log=SessionLog(status=SessionLog.START)),
+        ]
+        content = _records(head) + _records(events)
+        with _explained(run):
+            run.mkdir(parents=True, exist_ok=True)
+            earlier = list(run.glob(FILES))
+            # TensorBoard reads files in order of name, and another machine's clock may be ahead.
+            stamp = max([int(now), *(int(path.name.split(".")[3]) + 1 for path in earlier)])
+            self.path = run / FILES.replace("*", f"{stamp}.{uuid4().hex[:8]}")
+            self.path.write_bytes(content)
+            for path in earlier:
+                path.unlink(missing_ok=True)
+
+    def append(self, events: Iterable[Event]) -> None:
+        """Does nothing once a newer file has taken this one's place."""
+        with _explained(self.path.parent), suppress(FileNotFoundError), self.path.open("r+b") as file:
+            file.seek(0, io.SEEK_END)
+            file.write(_records(events))
+
+
+def remove_runs(folder: Path, keep: set[str]) -> None:
+    """Remove mlpkit's event files from all other runs, and the folders that this leaves empty."""
+    with _explained(folder):
+        for path in list(folder.glob(f"*/{FILES}")):
+            if path.parent.name not in keep:
+                path.unlink(missing_ok=True)
+                with suppress(OSError):
+                    path.parent.rmdir()
+
+
+def _records(events: Iterable[Event]) -> bytes:
+    buffer = io.BytesIO()
+    writer = RecordWriter(buffer)
+    for event in events:
+        writer.write(event.SerializeToString())
+    return buffer.getvalue()
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(
+            f"Cannot write {folder}: {cause}. Choose a writable place with free space."
+        ) from error

@@ -39,8 +39,8 @@ class Setting:
 def write_settings(folder: Path, settings: Iterable[Setting], each_seed: bool = False) -> int:
     """Write the runs whole, in place of all that `CurveWriter` or an earlier call wrote to `folder`.
 
-    Give `settings` best first: only `MAX_SETTINGS` are taken, and their number is returned. `each_seed` adds a
-    run for each of their first `MAX_SEED_RUNS` seeds.
+    Give `settings` best first: only `MAX_SETTINGS` are taken, and their number is returned.
+    `each_seed` adds a run for each of their first `MAX_SEED_RUNS` seeds.
     """
     folder, shown = Path(folder), list(islice(settings, MAX_SETTINGS))
     names = {MODEL_RUN}

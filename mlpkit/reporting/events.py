@@ -47,7 +47,7 @@ def run_name(overrides: Mapping[str, object]) -> str:
 
 
 class EventFile:
-    """A new event file that takes the place of those mlpkit wrote to `run` before. It is open only in a call."""
+    """A new event file, in place of those that mlpkit wrote to `run` before. It is never left open."""
 
     def __init__(self, run: Path, events: Iterable[Event]) -> None:
         now = time.time()

@@ -1,0 +1,61 @@
+"""What the figures share: the page, users' text, and PNG. matplotlib loads on first use."""
+
+import io
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Paul Tol's "muted" scheme, which stays distinct with any common colour blindness.
+COLOURS = ("#332288", "#CC6677", "#117733", "#DDCC77", "#88CCEE", "#882255", "#44AA99", "#999933", "#AA4499")
+# matplotlib's own font, then those that systems bring for the scripts it lacks.
+FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
+
+
+def page(title: str, width: float, height: float) -> "Figure":
+    """Sizes are in inches."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((width, height), dpi=100, layout="constrained")
+    figure.suptitle(title, **plain())
+    return figure
+
+
+def plain() -> dict[str, Any]:
+    """Properties for any text that holds a user's words, so that `$` starts no formula."""
+    return {"parse_math": False, "usetex": False, "family": list(_fonts())}
+
+
+def label(name: object, longest: int = 24) -> str:
+    """`name` on one line, cut in the middle if long. A character that no font has becomes its escape."""
+    text = "".join(
+        letter if letter.isprintable() and _drawable(letter) else ascii(letter)[1:-1] for letter in str(name)
+    )
+    half = longest // 2
+    return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
+
+
+def png(figure: "Figure") -> bytes:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    buffer = io.BytesIO()
+    FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()
+
+
+@cache
+def _fonts() -> tuple[str, ...]:
+    from matplotlib.font_manager import get_font_names
+
+    installed = set(get_font_names())
+    return tuple(name for name in FONTS if name in installed)
+
+
+@cache
+def _drawable(letter: str) -> bool:
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    return any(
+        get_font(findfont(FontProperties(family=[name]))).get_char_index(ord(letter)) for name in _fonts()
+    )

@@ -1,0 +1,52 @@
+"""exp, log and sqrt on vectors, and the shared `rules` built on them. Each is good to a rounding or two."""
+
+import math
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from mlpkit.engines.fused import rules as shared
+from mlpkit.engines.fused.cpu.values import Value, call, maximum, minimum, now, value, where
+
+# By the bits of a real: the bits of its fraction, the bias of its exponent, and the terms that each series needs.
+FRACTION = {32: 23, 64: 52}
+BIAS = {32: 127, 64: 1023}
+EXP_TERMS = {32: 7, 64: 13}
+LOG_TERMS = {32: 5, 64: 11}
+
+
+def exp(x: Value) -> Value:
+    """2^n exp(r), where x = n log 2 + r. It levels off near the smallest and largest reals, and keeps NaN."""
+    fraction, bias = FRACTION[now.bits], BIAS[now.bits]
+    limit = (bias - 2) * math.log(2)
+    x = minimum(maximum(x, -limit), limit)
+    shift = (
+        1.5 * 2**fraction + bias
+    )  # Adding this rounds to a whole number, and leaves n + bias in the low bits.
+    shifted = x * (1 / math.log(2)) + shift
+    r = x - (shifted - shift) * math.log(2)
+    power = (shifted.view(ir.IntType(now.bits)) << fraction).view(now.real)
+    return _polynomial(r, [1 / math.factorial(k) for k in range(EXP_TERMS[now.bits])]) * power
+
+
+def log(x: Value) -> Value:
+    """n log 2 + 2 atanh((m - 1) / (m + 1)), where x = 2^n m is positive and m is near 1."""
+    fraction, integer = FRACTION[now.bits], ir.IntType(now.bits)
+    n = (x.view(integer) - value(math.sqrt(0.5), now.real).view(integer)) >> fraction
+    m = (x.view(integer) - (n << fraction)).view(now.real)
+    s = (m - 1.0) / (m + 1.0)
+    series = _polynomial(s * s, [2 / (2 * k + 1) for k in range(LOG_TERMS[now.bits])])
+    return n.to(now.real) * math.log(2) + s * series + (x - x)  # The last term keeps NaN.
+
+
+def sqrt(x: Value) -> Value:
+    return Value(call(f"llvm.sqrt.v{x.width}{x.element.intrinsic_name}", x.ir.type, x.ir))
+
+
+def _polynomial(x: Value, terms: Sequence[Value | float]) -> Value:
+    """Estrin's scheme, whose chain of dependent steps is shorter than Horner's."""
+    pairs = [x * odd + even for even, odd in zip(terms[::2], terms[1::2], strict=False)]
+    return pairs[0] if len(terms) == 2 else _polynomial(x * x, [*pairs, *terms[2 * len(pairs) :]])
+
+
+rules = shared.rebind(shared, lambda function: function, exp=exp, log=log, sqrt=sqrt, where=where)

@@ -1,0 +1,119 @@
+"""The loops over members, epochs and batches, and their compilation."""
+
+import functools
+import hashlib
+import logging
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import event
+
+from mlpkit.engines import chance
+from mlpkit.engines.fused import rules
+from mlpkit.engines.fused.cpu import passes
+from mlpkit.engines.fused.cpu.layout import GATHER, GRADIENT, WINDOW, job_type, layer_type
+from mlpkit.engines.fused.cpu.values import REGISTERS, VECTOR_BYTES
+
+log = logging.getLogger("mlpkit")
+Array = np.ndarray
+
+
+def _define(version: str) -> Callable[..., None]:
+    def work(
+        jobs: Array, layers: Array, memory: Array, order: Array, counter: Array, stop: Array,
+        weights: Array, table: Array, counts: Array, chosen: Array, scores: Array,
+        moments: Array, steps: Array, keys: Array, rates: Array, settings: Array, history: Array,
+    ) -> None:  # fmt: skip
+        """Take members until none is left or `stop` is set. Scoring is one epoch without learning."""
+        version  # noqa: B018 (Numba's cache is keyed by what a function captures.)
+        job, inputs = jobs[0], layers[0]
+        while True:
+            member = passes.claim(job, counter, 1)
+            if member >= len(weights):
+                return
+            rows, count = table[chosen[member]], counts[chosen[member]]
+            momentum = decay = 0.0
+            if job.learning:
+                for at in range(GRADIENT * job.plane):
+                    memory[np.uint64(at)] = 0  # The last member may have left NaN in the padding.
+                for moment in range(moments.shape[1]):
+                    passes.load(job, inputs, 1 + moment, moments[member, moment])
+                momentum, job.penalty, decay = settings[member, 0], settings[member, 1], settings[member, 2]
+                job.momentum, job.rest1 = momentum, 1 - momentum
+            passes.load(job, inputs, 0, weights[member])
+
+            for epoch in range(scores.shape[1]):
+                rate = power1 = power2 = 0.0
+                if job.learning:
+                    rate, job.key = rates[member, epoch], keys[member, epoch]
+                    job.rate, job.shrink = rate, 1 - rate * decay
+                    power1, power2 = momentum ** float(steps[member]), job.exact_beta2 ** float(steps[member])
+                    steps[member] += (count + job.batch_size - 1) // job.batch_size
+                job.loss = job.right = 0
+                position = batch_end = window = window_end = 0
+                while position < count:
+                    if passes.is_set(job, stop):
+                        return
+                    job.carried = position < batch_end
+                    if not job.carried:
+                        batch_end = min(position + job.batch_size, count)
+                        job.share = 1 / (batch_end - position)
+                        if job.optimizer:
+                            power1, power2 = power1 * momentum, power2 * job.exact_beta2
+                            root = math.sqrt(1 - power2)
+                            job.size, job.floor = rate * root / (1 - power1), job.epsilon * root
+                    end = min(position + job.tile, batch_end)
+                    if end > window_end:
+                        window, window_end = position, min(position + WINDOW, count)
+                        passes.arrange(job, order, rows, count, window, window_end - window)
+                    job.action = job.optimizer if end == batch_end else GATHER
+                    passes.present(job, inputs, order, position - window, position, end - position)
+                    position = end
+                scores[member, epoch, 0], scores[member, epoch, 1] = job.loss / count, job.right / count
+                if len(history):
+                    passes.save(job, inputs, 0, history[member, epoch])
+
+            if job.learning:
+                passes.save(job, inputs, 0, weights[member])
+                for moment in range(moments.shape[1]):
+                    passes.save(job, inputs, 1 + moment, moments[member, moment])
+
+    return work
+
+
+class _Announcer(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__name__ == "work":
+            log.info("Compiling the CPU kernel. This takes a few seconds, once.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+@functools.cache
+def compiled(real: np.dtype) -> Callable[..., None]:
+    """The kernel for all networks and recipes in one type of weight, from the disk if it is there."""
+    # Numba watches only the file that defines a function.
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(rules.__file__), Path(chance.__file__)]
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    kernel = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(
+        _define(f"{digest} {VECTOR_BYTES} {REGISTERS}")
+    )
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
+        kernel.enable_caching()
+
+    def array(kind: Any, dimensions: int = 1) -> numba.types.Array:
+        return numba.types.Array(numba.from_dtype(np.dtype(kind)), dimensions, "C")
+
+    own = array(job_type(real)), array(layer_type(real)), array(real), array("i4"), array("i8"), array("i8")
+    scoring = array(real, 2), array("i4", 2), array("i4"), array("i4"), array(real, 3)
+    learning = array(real, 3), array("i8"), array("i4", 2), array("f8", 2), array("f8", 2), array(real, 3)
+    with event.install_listener("numba:compile", _Announcer()):
+        kernel.compile((*own, *scoring, *learning))
+    kernel.disable_compile()
+    return kernel

@@ -1,0 +1,187 @@
+"""Loops, branches and functions over `values`, and the way to call them from Numba.
+
+A loop is a generator that yields once for each copy of its body that the kernel needs.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from mlpkit.engines.fused.cpu.values import BYTE, INT32, INT64, VECTOR_BYTES, Address, Value, now, value
+
+Count = Value | int  # An int is known while compiling, and gets code of its own.
+_ELEMENTS = {
+    types.int32: INT32,
+    types.int64: INT64,
+    types.float32: ir.FloatType(),
+    types.float64: ir.DoubleType(),
+}
+
+
+class Variable:
+    """A value that a loop or branch may replace."""
+
+    def __init__(self, first: Value) -> None:
+        self.slot = Address(cgutils.alloca_once(now.builder, first.ir.type), first.ir.type)
+        self.get, self.set = self.slot.load, self.slot.store
+        self.set(first)
+
+    def add(self, more: Count) -> None:
+        self.set(self.get() + more)
+
+
+class Record:
+    """An item of a NumPy structured array. A uint64 field reads as the address of some reals."""
+
+    def __init__(self, pointer: ir.Value, kind: types.Record) -> None:
+        vars(self).update(ir=pointer, kind=kind)
+
+    def __add__(self, items: Count) -> "Record":
+        return Record((Address(self.ir, BYTE) + items * self.kind.size).ir, self.kind)
+
+    def __getattr__(self, name: str) -> Any:
+        if self.kind.typeof(name) == types.uint64:
+            return Address(now.builder.inttoptr(self.place(name).load().ir, BYTE.as_pointer()), now.real)
+        return self.place(name).load()
+
+    def __setattr__(self, name: str, new: Value) -> None:
+        self.place(name).store(new)
+
+    def place(self, name: str) -> Address:
+        return (Address(self.ir, BYTE) + self.kind.offset(name)).view(
+            _ELEMENTS.get(self.kind.typeof(name), INT64)
+        )
+
+
+def when(condition: Value) -> AbstractContextManager[None]:
+    return now.builder.if_then(condition.ir)
+
+
+def either(condition: Value) -> Iterator[bool]:
+    """Both branches: `for holds in either(condition)`."""
+    with now.builder.if_else(condition.ir) as branches:
+        for holds, branch in zip((True, False), branches, strict=True):
+            with branch:
+                yield holds
+
+
+def cases(chosen: Value, options: Sequence[int]) -> Iterator[int]:
+    """A branch for each option. `chosen` must be one of them."""
+    if len(options) == 1:
+        yield options[0]
+        return
+    for holds in either(chosen == options[0]):
+        yield from options[:1] if holds else cases(chosen, options[1:])
+
+
+def loop(stop: Count, step: int = 1) -> Iterator[Count]:
+    for at, _ in blocks(stop, (step,)):
+        yield at
+
+
+def blocks(total: Count, sizes: Sequence[int], even: bool = False) -> Iterator[tuple[Count, int]]:
+    """Cover `total` with the largest blocks that fit, yielding (start, size). The last size must divide it.
+
+    With `even`, a large block is passed over if it would leave one of the last size: 4 is 2 + 2, not 3 + 1.
+    """
+    if isinstance(total, int):
+        yield 0, total
+        return
+    builder, at = now.builder, Variable(value(0))
+    for size in sizes:
+        test, body, after = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        start = at.get()
+        fits = start <= total - size
+        if even and size > 2 * sizes[-1]:
+            fits &= start != total - size - sizes[-1]
+        builder.cbranch(fits.ir, body, after)
+        builder.position_at_end(body)
+        yield start, size
+        at.add(size)
+        builder.branch(test).set_metadata("llvm.loop", _leave_rolled(builder.module))
+        builder.position_at_end(after)
+
+
+def vectors(*counts: int) -> list[int]:
+    """Block sizes, from counts of vectors."""
+    return [count * now.lanes for count in counts]
+
+
+def _leave_rolled(module: ir.Module) -> ir.MDValue:
+    """Blocks are unrolled already. More would slow both the compiler and short loops."""
+    hints = [["llvm.loop.unroll.disable"], ["llvm.loop.isvectorized", INT32(1)]]
+    node = ir.MDValue(module, [module.add_metadata(hint) for hint in hints], name=str(len(module.metadata)))
+    node.operands = (node, *node.operands)  # A loop's node must begin with itself.
+    return node
+
+
+def subroutine(body: Callable[..., None]) -> Callable[..., None]:
+    """Compile `body` as a function of its own, once for each set of the arguments that are plain Python."""
+
+    @functools.wraps(body)
+    def call(*arguments: Any) -> None:
+        passed = {i: a for i, a in enumerate(arguments) if isinstance(a, Value | Address | Record)}
+        name = ".".join([body.__name__, *("" if i in passed else str(a) for i, a in enumerate(arguments))])
+        caller = now.builder
+        if name not in caller.module.globals:
+            signature = ir.FunctionType(ir.VoidType(), [a.ir.type for a in passed.values()])
+            function = ir.Function(caller.module, signature, name)
+            function.linkage = "internal"
+            function.attributes.add("noinline")
+            now.builder = ir.IRBuilder(function.append_basic_block())
+            own = {i: _like(a, given) for (i, a), given in zip(passed.items(), function.args, strict=True)}
+            body(*(own.get(i, a) for i, a in enumerate(arguments)))
+            now.builder.ret_void()
+            now.builder = caller
+        caller.call(caller.module.globals[name], [a.ir for a in passed.values()])
+
+    return call
+
+
+def _like(model: Value | Address | Record, given: ir.Value) -> Value | Address | Record:
+    if isinstance(model, Record):
+        return Record(given, model.kind)
+    return Address(given, model.element) if isinstance(model, Address) else Value(given)
+
+
+def staged(body: Callable[..., Value | None]) -> Any:
+    """Let Numba call `body(job, ...)` with records, arrays (as addresses) and integers.
+
+    It returns an int64 if annotated to return a Value. `job.rate` has the weights' type.
+    """
+    result = types.int64 if body.__annotations__["return"] is Value else types.void
+
+    def wrap(kind: types.Type, given: ir.Value, context: Any) -> Value | Address | Record:
+        if isinstance(kind, types.Record):
+            return Record(given, kind)
+        if isinstance(kind, types.Array):
+            return Address(context.make_array(kind)(context, now.builder, given).data, _ELEMENTS[kind.dtype])
+        return Value(given).to(INT64)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> ir.Value:
+        kinds = signature.args[0]
+        real = kinds[0].typeof("rate")
+        now.builder, now.real, now.bits = builder, _ELEMENTS[real], real.bitwidth
+        now.lanes = 8 * VECTOR_BYTES // real.bitwidth
+        given = cgutils.unpack_tuple(builder, packed[0])
+        answer = body(*(wrap(kind, one, context) for kind, one in zip(kinds, given, strict=True)))
+        return context.get_dummy_value() if answer is None else answer.ir
+
+    def typer(context: Any, *kinds: types.Type) -> Any:
+        return result(types.StarArgTuple.from_types([types.unliteral(kind) for kind in kinds])), emit
+
+    typer.__name__ = body.__name__
+    return intrinsic(typer)
+
+
+def total(terms: Sequence[Value]) -> Value:
+    return functools.reduce(operator.add, terms)

@@ -1,0 +1,190 @@
+"""Numbers, vectors and addresses whose operators write LLVM instructions.
+
+Code that uses them runs once, while Numba compiles the kernel: `a * b + c` leaves a fused multiply-add behind.
+So plain Python (lists, closures, `if` on a constant) costs nothing when the kernel runs.
+"""
+
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, codegen, config
+
+_FEATURES = (config.CPU_FEATURES or codegen.get_host_cpu_features()).split(",")
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+BIT, BYTE, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+
+# What is being compiled: the `builder`, the weights' type `real`, its `bits`, and the `lanes` of a vector.
+# Numba compiles one function at a time.
+now = SimpleNamespace()
+
+
+def _operator(on_reals: str, on_integers: str, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
+    def apply(self: "Value", other: Any) -> "Value":
+        a, b = alike(other, self) if reflected else alike(self, other)
+        if a.is_integer:
+            return Value(getattr(now.builder, on_integers)(a.ir, b.ir))
+        return Value(getattr(now.builder, on_reals)(a.ir, b.ir, flags=("contract",)))
+
+    return apply
+
+
+def _comparison(sign: str) -> Callable[["Value", Any], Any]:
+    def apply(self: "Value", other: Any) -> "Value":
+        a, b = alike(self, other)
+        compare = now.builder.icmp_signed if a.is_integer else now.builder.fcmp_ordered
+        return Value(compare(sign, a.ir, b.ir))
+
+    return apply
+
+
+class Value:
+    """A number, or a vector of any width. A number beside a vector is spread over its lanes."""
+
+    def __init__(self, value: ir.Value) -> None:
+        self.ir = value
+        self.width = value.type.count if isinstance(value.type, ir.VectorType) else 0
+        self.element = value.type.element if self.width else value.type
+        self.is_integer = isinstance(self.element, ir.IntType)
+
+    __add__ = __radd__ = _operator("fadd", "add")
+    __mul__ = __rmul__ = _operator("fmul", "mul")
+    __sub__, __rsub__ = _operator("fsub", "sub"), _operator("fsub", "sub", reflected=True)
+    __truediv__, __rtruediv__ = _operator("fdiv", ""), _operator("fdiv", "", reflected=True)
+    __lshift__, __rlshift__ = _operator("", "shl"), _operator("", "shl", reflected=True)
+    __rshift__, __mod__ = _operator("", "ashr"), _operator("", "srem")
+    __and__, __or__, __xor__ = _operator("", "and_"), _operator("", "or_"), _operator("", "xor")
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_comparison, ("<", "<=", ">", ">=", "==", "!="))
+
+    def __neg__(self) -> "Value":
+        return self * -1
+
+    def __invert__(self) -> "Value":
+        return self ^ -1
+
+    def __bool__(self) -> bool:
+        raise TypeError("A Value is unknown until the kernel runs. Use when() or where().")
+
+    def to(self, element: ir.Type) -> "Value":
+        """Convert an integer to any type, or a real to a real that is no narrower."""
+        if element == self.element:
+            return self
+        if not isinstance(element, ir.IntType):
+            cast = "sitofp" if self.is_integer else "fpext"
+        else:
+            cast = (
+                "zext" if self.element == BIT else "sext" if element.width > self.element.width else "trunc"
+            )
+        return Value(getattr(now.builder, cast)(self.ir, _type(element, self.width)))
+
+    def view(self, element: ir.Type) -> "Value":
+        return Value(now.builder.bitcast(self.ir, _type(element, self.width)))
+
+    def spread(self, width: int) -> "Value":
+        if self.width == width:
+            return self
+        single = Value(now.builder.insert_element(_type(self.element, 1)(None), self.ir, INT32(0)))
+        return single.pick([0] * width)
+
+    def pick(self, lanes: Iterable[int], other: "Value | None" = None) -> "Value":
+        """A vector of these lanes. Those of `other` are numbered after this one's."""
+        chosen = [INT32(lane) for lane in lanes]
+        second = self if other is None else other
+        return Value(now.builder.shuffle_vector(self.ir, second.ir, _type(INT32, len(chosen))(chosen)))
+
+    def fold(self, combine: Callable[["Value", "Value"], "Value"], width: int = 0) -> "Value":
+        """Combine halves until `width` lanes are left, or else a number."""
+        if self.width == max(width, 1):
+            return self if width else Value(now.builder.extract_element(self.ir, INT32(0)))
+        half = self.width // 2
+        return combine(self.pick(range(half)), self.pick(range(half, self.width))).fold(combine, width)
+
+    def sum(self, width: int = 0) -> "Value":
+        return self.fold(Value.__add__, width)
+
+    def any(self) -> "Value":
+        return Value(now.builder.bitcast(self.ir, ir.IntType(self.width))) != 0
+
+
+class Address:
+    """Where some numbers lie. Adding to it counts in numbers, not bytes."""
+
+    def __init__(self, pointer: ir.Value, element: ir.Type) -> None:
+        self.element = element
+        self.ir = now.builder.bitcast(pointer, element.as_pointer())
+
+    def __add__(self, offset: Value | int) -> "Address":
+        return Address(now.builder.gep(self.ir, [value(offset).ir], source_etype=self.element), self.element)
+
+    def __getitem__(self, offset: Value | int) -> Value:
+        return (self + offset).load()
+
+    def __setitem__(self, offset: Value | int, new: Value) -> None:
+        (self + offset).store(new)
+
+    def view(self, element: ir.Type) -> "Address":
+        return Address(self.ir, element)
+
+    def load(self, width: int = 0) -> Value:
+        kind = _type(self.element, width)
+        return Value(now.builder.load(self.view(kind).ir, align=1, typ=kind))
+
+    def load_where(self, mask: Value) -> Value:
+        """Zero in the other lanes, whose memory is not touched."""
+        kind = _type(self.element, mask.width)
+        name = f"llvm.masked.load.v{mask.width}{self.element.intrinsic_name}.p0"
+        return Value(call(name, kind, self.view(kind).ir, INT32(1), mask.ir, kind(None)))
+
+    def store(self, new: Value) -> None:
+        now.builder.store(new.ir, self.view(new.ir.type).ir, align=1)
+
+    def prefetch(self) -> None:
+        call("llvm.prefetch.p0", ir.VoidType(), self.view(BYTE).ir, INT32(0), INT32(3), INT32(1))
+
+
+def _type(element: ir.Type, width: int) -> ir.Type:
+    return ir.VectorType(element, width) if width else element
+
+
+def call(name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return now.builder.call(cgutils.get_or_insert_function(now.builder.module, signature, name), arguments)
+
+
+def value(number: Any, element: ir.Type = INT64) -> Value:
+    return number if isinstance(number, Value) else Value(element(number))
+
+
+def zeros(width: int) -> Value:
+    return value(0.0, now.real).spread(width)
+
+
+def count_from(start: Value | int, width: int) -> Value:
+    """The int32 vector start, start + 1, ..."""
+    return value(start).to(INT32) + Value(_type(INT32, width)([INT32(lane) for lane in range(width)]))
+
+
+def alike(*numbers: Any) -> list[Value]:
+    """Give Python numbers and truth values the type of the others, and all one width."""
+    known = [number for number in numbers if isinstance(number, Value)]
+    element = next((number.element for number in known if number.element != BIT), BIT if known else INT64)
+    width = max((number.width for number in known), default=0)
+    return [value(number, element).to(element).spread(width) for number in numbers]
+
+
+def where(condition: Value, a: Any, b: Any) -> Any:
+    if isinstance(a, Address):
+        return Address(now.builder.select(condition.ir, a.ir, b.ir), a.element)
+    a, b = (v.spread(max(v.width, condition.width)) for v in alike(a, b))
+    return Value(now.builder.select(condition.ir, a.ir, b.ir))
+
+
+def maximum(a: Any, b: Any) -> Value:
+    """NaN if `a` is."""
+    return where(a < b, b, a)
+
+
+def minimum(a: Any, b: Any) -> Value:
+    return where(a > b, b, a)

@@ -1,0 +1,1 @@
+"""A module a contender. `race.Contender` says what each provides."""

@@ -46,7 +46,8 @@ def candidates(cell: Cell, shared: bool) -> list[Form]:
         return [Form(unroll=unroll, shared=shared) for unroll in (1, 16)]
     devices = gcd(cell.members, jax.local_device_count())
     mappings = ("vmap", "map") if cell.members > devices else ("vmap",)
-    return [Form(*choice, devices, shared) for choice in product(mappings, (1, 4), (True, False))]
+    unrolls = (1, 4) if cell.batch == 1 and not shared else (1,)
+    return [Form(*choice, devices, shared) for choice in product(mappings, unrolls, (True, False))]
 
 
 def _epoch(cell: Cell, form: Form) -> Callable[..., Any]:

@@ -1,0 +1,1 @@
+"""TensorBoard runs and figures. docs/tensorboard.md says what they show."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from urllib.parse import quote
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams import api_pb2, metadata
@@ -17,6 +18,8 @@ from mlpkit.reporting.events import EventFile, remove_runs, run_name, spell
 MAX_SETTINGS = 200  # TensorBoard's pages stall at about 250 runs.
 MAX_SEED_RUNS = 1024
 MODEL_RUN = "chosen-model"
+# TensorBoard hides a row whose text JSON would escape, so all other characters are written as in a URL.
+VERBATIM = " !#$%&'()*+,/:;<=>?@[]^`{|}"
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,9 @@ def _session(name: str, row: Mapping[str, object], failed: bool, now: float) -> 
     start.session_start_info.start_time_secs = end.session_end_info.end_time_secs = now
     for key, value in row.items():
         if isinstance(value, str):
-            start.session_start_info.hparams[key].string_value = value.encode(errors="replace").decode()
+            start.session_start_info.hparams[key].string_value = quote(
+                value, VERBATIM, errors="backslashreplace"
+            )
         else:
             start.session_start_info.hparams[key].number_value = value
     end.session_end_info.status = api_pb2.STATUS_FAILURE if failed else api_pb2.STATUS_SUCCESS

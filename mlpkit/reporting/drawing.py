@@ -14,10 +14,10 @@ FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei
 
 
 def page(title: str, width: float, height: float) -> "Figure":
-    """Sizes are in inches."""
+    """Sizes are in inches, and go to the nearest quarter to make whole pixels."""
     from matplotlib.figure import Figure
 
-    figure = Figure((width, height), dpi=100, layout="constrained")
+    figure = Figure((round(4 * width) / 4, round(4 * height) / 4), dpi=100, layout="constrained")
     figure.suptitle(title, **plain())
     return figure
 

@@ -1,9 +1,9 @@
 """A TensorBoard run on disk: its folder's name and its one event file."""
 
 import hashlib
-import io
 import json
 import re
+import struct
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,7 +11,6 @@ from pathlib import Path
 from uuid import uuid4
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mlpkit.errors import InputError
 
@@ -64,14 +63,17 @@ class EventFile:
             stamp = max([int(now), *(int(path.name.split(".")[3]) + 1 for path in earlier)])
             self.path = run / FILES.replace("*", f"{stamp}.{uuid4().hex[:8]}")
             self.path.write_bytes(content)
+            # They are emptied, as TensorBoard's Python loader never gets past a file that has gone.
             for path in earlier:
-                path.unlink(missing_ok=True)
+                path.write_bytes(b"")
 
     def append(self, events: Iterable[Event]) -> None:
         """Does nothing once a newer file has taken this one's place."""
-        with _explained(self.path.parent), suppress(FileNotFoundError), self.path.open("r+b") as file:
-            file.seek(0, io.SEEK_END)
-            file.write(_records(events))
+        content = _records(events)
+        with _explained(self.path.parent), suppress(FileNotFoundError):
+            if self.path.stat().st_size:
+                with self.path.open("ab") as file:
+                    file.write(content)
 
 
 def remove_runs(folder: Path, keep: set[str]) -> None:
@@ -85,11 +87,19 @@ def remove_runs(folder: Path, keep: set[str]) -> None:
 
 
 def _records(events: Iterable[Event]) -> bytes:
-    buffer = io.BytesIO()
-    writer = RecordWriter(buffer)
+    """TFRecords: a length, then the event, each with its masked checksum.
+
+    TensorBoard's `RecordWriter` gives the same bytes, but its checksum in Python triples the cost of a run.
+    """
+    from google_crc32c import value as crc32c
+
+    pieces = []
     for event in events:
-        writer.write(event.SerializeToString())
-    return buffer.getvalue()
+        content = event.SerializeToString()
+        for piece in (struct.pack("<Q", len(content)), content):
+            crc = crc32c(piece)
+            pieces += [piece, struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)]
+    return b"".join(pieces)
 
 
 @contextmanager

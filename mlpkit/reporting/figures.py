@@ -22,19 +22,23 @@ def confusion_matrix(
 ) -> "Figure":
     """actual, predicted: (rows,), class numbers into `names`.
 
-    Past `MAX_CLASSES`, those in the most mistakes are shown, and the rest are pooled in a last column.
+    Past `MAX_CLASSES`, those in the commonest mistakes are shown, and the rest are pooled in a last column.
     """
     wrong = actual != predicted
     title = f"Confusion matrix: {1 - wrong.mean():.1%} of {len(actual):,} {split} rows right"
-    mistakes = np.bincount(np.concatenate([actual[wrong], predicted[wrong]]), minlength=len(names))
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_CLASSES])
+    pairs, times = np.unique(np.stack([actual[wrong], predicted[wrong]], 1), axis=0, return_counts=True)
+    ranked = [
+        *pairs[np.argsort(-times, kind="stable")[: MAX_CLASSES**2]].ravel().tolist(),
+        *range(len(names)),
+    ]
+    shown = sorted(list(dict.fromkeys(ranked))[:MAX_CLASSES])
     place = np.full(len(names), len(shown))
     place[shown] = np.arange(len(shown))
     counts = np.zeros((len(shown) + 1,) * 2, dtype=np.int64)
     np.add.at(counts, (place[actual], place[predicted]), 1)
     rows = columns = [label(names[number]) for number in shown]
     if len(shown) < len(names):
-        title += f"\nThe {len(shown)} of {len(names):,} classes that are in the most mistakes"
+        title += f"\nThe {len(shown)} of {len(names):,} classes in the commonest mistakes"
         columns = [*rows, "(any other)"]
     counts = counts[: len(rows), : len(columns)]
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
@@ -99,8 +103,8 @@ def unit_pictures(units: np.ndarray, title: str, signed: bool = True) -> "Figure
     grid = np.pad(tiles.astype(float), spare, constant_values=np.nan).reshape(down, across, -1, width + gap)
     mosaic = grid.swapaxes(1, 2).reshape(down * (height + gap), -1)[:-gap, :-gap]
 
-    figure = page(title, 7.5, float(np.clip(1.1 + 5.8 * mosaic.shape[0] / mosaic.shape[1], 2.8, 7.5)))
-    axes = figure.add_subplot(xlabel="Unit: add this", ylabel="Unit: first in the row", facecolor="0.3")
+    figure = page(title, 6.8, float(np.clip(1 + 5.2 * mosaic.shape[0] / mosaic.shape[1], 2.8, 7)))
+    axes = figure.add_subplot(xlabel="Units along the row", ylabel="First unit of the row", facecolor="0.3")
     # A few large weights would otherwise bleach all the rest.
     reach = float(np.quantile(np.abs(tiles), 0.995)) or 1.0
     low, high = (-reach, reach) if signed else (None, None)

@@ -46,10 +46,9 @@ def decision_surface(model: Predictor, task: Task) -> "Figure":
             _name_regions(axes, task.raw_units(grid), answers, task.decoding.names)
     else:
         values = np.concatenate([answers[:, 0], truth[:, 0]])
-        image = axes.pcolorfast(
-            *mesh, answers[:, 0].reshape(CELLS, CELLS), cmap="viridis", vmin=values.min(), vmax=values.max()
-        )
-        axes.scatter(*points.T, 22, truth[:, 0], cmap="viridis", norm=image.norm, ec="white", lw=0.6)
+        shades = {"cmap": "viridis", "vmin": values.min(), "vmax": values.max()}
+        image = axes.pcolorfast(*mesh, answers[:, 0].reshape(CELLS, CELLS), **shades)
+        axes.scatter(points[:, 0], points[:, 1], 22, truth[:, 0], ec="white", lw=0.6, **shades)
         name = label(task.decoding.names[0])
         figure.colorbar(image).set_label(f"{name} (dots: actual)", **plain())
     axes.set(xlim=mesh[0, [0, -1]], ylim=mesh[1, [0, -1]])
@@ -89,5 +88,5 @@ def _name_regions(axes: "Axes", cells: np.ndarray, classes: np.ndarray, names: t
     for number in largest:
         own = cells[classes == number]
         # The mean itself may lie outside a bent or broken region.
-        middle = own[np.square((own - own.mean(0)) / np.ptp(cells, axis=0)).sum(1).argmin()]
-        axes.text(*middle, label(names[number], 14), size=8, ha="center", va="center", bbox=box, **plain())
+        x, y = own[np.square((own - own.mean(0)) / np.ptp(cells, axis=0)).sum(1).argmin()]
+        axes.text(x, y, label(names[number], 14), size=8, ha="center", va="center", bbox=box, **plain())

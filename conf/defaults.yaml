@@ -1,0 +1,82 @@
+# What `auto` stands for. Rules are read from the top, and a later one wins. A rule acts when all of its `when`
+# holds, given your own values and the rules above it; a list there means any of these. It never changes a value
+# that you set. `when` takes any config key, and:
+#   task    digits, optdigits, faces, vowels, or own       model    mlp, rbf, or own
+#   kind    classification or regression                   optim    sgd or adam
+
+# 1. The network and its loss.
+- when: {}
+  then:
+    model.hidden: 64
+    model.activation: tanh
+    model.output: softmax
+    model.dropout: 0.0
+    model.input_dropout: 0.0
+    model.width: 0.5
+    model.ridge: 0.01
+    train.loss: cross_entropy
+    train.targets: null
+    train.batch_size: 32
+    train.epochs: 200
+    train.patience: 30
+    optim.momentum: 0.9
+    optim.weight_decay: 0.0
+    optim.schedule: constant
+- when: {model: mlp, task: [digits, optdigits, faces]}
+  then: {model.activation: sigmoid, model.output: sigmoid, train.loss: sse}
+- when: {model: mlp, task: [digits, optdigits]}
+  then: {model.hidden: 120, model.input_dropout: 0.1}
+- when: {model: mlp, task: faces}
+  then: {model.hidden: 3}
+- when: {model: mlp, task: faces, task.target: [person, expression]}
+  then: {model.hidden: 20}
+- when: {task: vowels}
+  then: {model.hidden: 32}
+- when: {model: rbf}
+  then: {model.output: linear, train.loss: sse}
+- when: {model: rbf, task: [digits, optdigits, faces]}
+  then: {model.hidden: 256}
+
+# 2. The output units and the loss follow each other.
+- when: {model.output: softmax}
+  then: {train.loss: cross_entropy}
+- when: {model.output: [linear, tanh]}
+  then: {train.loss: sse}
+- when: {train.loss: cross_entropy}
+  then: {model.output: softmax}
+- when: {model: mlp, train.loss: sse}
+  then: {model.output: sigmoid}
+- when: {kind: regression}
+  then: {model.output: linear, train.loss: sse}
+- when: {kind: classification, model.output: sigmoid, train.loss: sse}
+  then: {train.targets: [0.1, 0.9]}
+- when: {kind: classification, model.output: tanh}
+  then: {train.targets: [-0.8, 0.8]}
+
+# 3. The lectures' networks learn online.
+- when: {model: mlp, task: [digits, optdigits, faces], optim: sgd}
+  then: {train.batch_size: 1, train.epochs: 100}
+- when: {train.batch_size: 1}
+  then: {optim.momentum: 0.3}
+- when: {train.batch_size: full}
+  then: {train.epochs: 2000, train.patience: 200}
+- when: {model: rbf}
+  then: {train.epochs: 30, train.patience: 10}
+
+# 4. The rate, which depends on all of the above.
+- when: {optim: adam}
+  then: {optim.lr: 0.01}
+- when: {optim: adam, task: faces}
+  then: {optim.lr: 0.003}
+- when: {optim: adam, train.batch_size: 1}
+  then: {optim.lr: 0.001}
+- when: {optim: sgd}
+  then: {optim.lr: 0.03}
+- when: {optim: sgd, train.batch_size: 1}
+  then: {optim.lr: 0.01}
+- when: {optim: sgd, model.activation: sigmoid, model.output: sigmoid, train.loss: sse}
+  then: {optim.lr: 0.3}
+- when: {optim: sgd, kind: regression}
+  then: {optim.lr: 0.01}
+- when: {model: rbf}
+  then: {optim.lr: 0.0001}

@@ -1,0 +1,37 @@
+# docs/config.md explains every key. A value of `auto` is filled in from defaults.yaml.
+defaults:
+  - _self_
+  - model: mlp
+  - optim: sgd
+  - task: digits
+  - experiment: null
+  - override hydra/sweeper: population
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+train:
+  epochs: auto
+  batch_size: auto
+  loss: auto
+  targets: auto
+  class_weight: null
+  patience: auto
+  threshold: null
+  shuffle: true
+
+seed: 0
+engine: auto
+device: auto
+select: auto
+save: best
+tensorboard: settings
+out: null
+callbacks: {}
+logger: {}
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${out}

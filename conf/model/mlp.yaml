@@ -1,0 +1,6 @@
+_target_: mlpkit.MLP
+hidden: auto
+activation: auto
+output: auto
+dropout: auto
+input_dropout: auto

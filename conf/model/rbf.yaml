@@ -1,0 +1,5 @@
+_target_: mlpkit.RBF
+hidden: auto
+output: auto
+width: auto
+ridge: auto

@@ -1,0 +1,5 @@
+name: sgd
+lr: auto
+momentum: auto
+weight_decay: auto
+schedule: auto

@@ -1,0 +1,2 @@
+_target_: mlpkit.data.digits.digits
+split_seed: 0

@@ -1,0 +1,4 @@
+_target_: mlpkit.data.faces.faces
+target: pose
+split: lists
+split_seed: 0

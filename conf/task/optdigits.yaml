@@ -1,0 +1,2 @@
+_target_: mlpkit.data.optdigits.optdigits
+split_seed: 0

@@ -1,0 +1,3 @@
+_target_: mlpkit.data.vowels.vowels
+formants: [1, 2]
+split_seed: 0

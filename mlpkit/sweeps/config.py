@@ -1,0 +1,223 @@
+"""A trial's config, a flat dictionary such as `{"model.hidden": 3, "seed": 0}`, and what each key may hold.
+
+Nothing here imports torch, so that a mistake is reported at once.
+"""
+
+import difflib
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mlpkit.errors import InputError
+
+Config = dict[str, Any]
+
+SECTIONS = ("task", "model", "optim", "train")
+AUTO = "auto"
+MODELS = {"mlpkit.MLP": "mlp", "mlpkit.RBF": "rbf"}
+
+
+@dataclass(frozen=True)
+class Type:
+    wanted: str
+    accepts: Callable[[Any], bool]
+    words: tuple[str, ...] = ()
+
+    def __or__(self, other: "Type") -> "Type":
+        return Type(
+            f"{self.wanted} or {other.wanted}",
+            lambda value: self.accepts(value) or other.accepts(value),
+            self.words + other.words,
+        )
+
+
+def one_of(*words: str) -> Type:
+    return Type(f"one of {', '.join(words)}" if words[1:] else words[0], words.__contains__, words)
+
+
+def whole(least: int) -> Type:
+    return Type(f"a whole number of at least {least}", lambda n: type(n) is int and least <= n < 2**62)
+
+
+def number(wanted: str, within: Callable[[float], bool]) -> Type:
+    return Type(wanted, lambda x: type(x) in (int, float) and abs(x) < 1e18 and within(x))
+
+
+def list_of(item: Type, wanted: str, lengths: Collection[int] = range(1, 10**6)) -> Type:
+    return Type(wanted, lambda v: isinstance(v, list) and len(v) in lengths and all(map(item.accepts, v)))
+
+
+NULL = Type("null", lambda value: value is None)
+TEXT = Type("text", lambda value: isinstance(value, str) and bool(value))
+POSITIVE = number("a number above 0", lambda x: x > 0)
+SIZE = number("a number of at least 0", lambda x: x >= 0)
+SHARE = number("a number of at least 0 and below 1", lambda x: 0 <= x < 1)
+OUTPUT = one_of("sigmoid", "tanh", "linear", "softmax")
+OBJECTS = Type("objects, each with a _target_", lambda value: all(map(_has_target, listed(value))))
+DEVICE = Type(
+    "auto, cpu, cuda or cuda:N",
+    lambda name: name in (AUTO, "cpu", "cuda") or (str(name)[:5] == "cuda:" and name[5:].isdecimal()),
+    ("cpu", "cuda"),
+)
+
+COMMON = {
+    "task._target_": TEXT,
+    "model._target_": TEXT,
+    "optim.name": one_of("sgd", "adam"),
+    "optim.lr": SIZE,
+    "optim.weight_decay": SIZE,
+    "optim.schedule": one_of("constant", "cosine"),
+    "train.epochs": whole(0),
+    "train.batch_size": whole(1) | one_of("full"),
+    "train.loss": one_of("sse", "cross_entropy"),
+    "train.targets": list_of(number("", math.isfinite), "a pair such as [0.1,0.9]", [2]) | NULL,
+    "train.class_weight": list_of(SIZE, "a list with a weight for each class") | one_of("balanced") | NULL,
+    "train.patience": whole(1) | NULL,
+    "train.threshold": SIZE | NULL,
+    "train.shuffle": Type("true or false", lambda value: isinstance(value, bool)),
+    "seed": whole(0),
+    "engine": one_of(AUTO, "fused", "autograd", "reference"),
+    "device": DEVICE,
+    "select": one_of(AUTO, "accuracy", "loss", "rmse", "r2"),
+    "save": one_of("best", "all"),
+    "tensorboard": one_of("settings", "seeds", "none"),
+    "out": TEXT | NULL,
+    "callbacks": OBJECTS,
+    "logger": OBJECTS,
+}
+SPLIT = {"task.split_seed": whole(0)}
+# The further keys of each built-in choice. A user's own task or model takes whatever its `_target_` takes.
+CHOICES: dict[str, dict[str, dict[str, Type]]] = {
+    "task": {
+        "digits": SPLIT,
+        "optdigits": SPLIT,
+        "faces": SPLIT
+        | {
+            "task.target": one_of("pose", "person", "expression", "sunglasses"),
+            "task.split": one_of("lists", "people"),
+        },
+        "vowels": SPLIT | {"task.formants": list_of(whole(0), "a list such as [1,2]") | one_of("all")},
+    },
+    "model": {
+        "mlp": {
+            "model.hidden": whole(0) | list_of(whole(1), "a list of widths such as [64,32]", range(1000)),
+            "model.activation": one_of("sigmoid", "tanh", "relu"),
+            "model.output": OUTPUT,
+            "model.dropout": SHARE,
+            "model.input_dropout": SHARE,
+        },
+        "rbf": {
+            "model.hidden": Type(
+                "one number of at least 1 for model=rbf",
+                (whole(1) | list_of(whole(1), "", [1])).accepts,
+            ),
+            "model.output": OUTPUT,
+            "model.width": POSITIVE,
+            "model.ridge": POSITIVE,
+        },
+    },
+    "optim": {
+        "sgd": {"optim.momentum": SHARE},
+        "adam": {"optim.betas": list_of(SHARE, "a pair such as [0.9,0.999]", [2])},
+    },
+}
+# The built-in choices that take each such key.
+OWNERS = {
+    key: [f"{section}={name}" for name in options if key in options[name]]
+    for section, options in CHOICES.items()
+    for keys in options.values()
+    for key in keys
+}
+
+
+def flatten(nested: Mapping[Any, Any]) -> Config:
+    flat: Config = {}
+    for key, value in nested.items():
+        if key in SECTIONS and isinstance(value, dict):
+            flat |= {f"{key}.{name}": item for name, item in value.items()}
+        else:
+            flat[str(key)] = value
+    return flat
+
+
+def nest(config: Config) -> dict[str, Any]:
+    plain = {key: value for key, value in config.items() if key.partition(".")[0] not in SECTIONS}
+    return {name: keys for name in SECTIONS if (keys := section(config, name))} | plain
+
+
+def section(config: Config, name: str) -> dict[str, Any]:
+    return {key[len(name) + 1 :]: value for key, value in config.items() if key.startswith(f"{name}.")}
+
+
+def choices(config: Config) -> dict[str, str]:
+    """The built-in task, model and optimiser that `config` names, or "own"."""
+    home, _, function = str(config.get("task._target_")).rpartition(".")
+    return {
+        "task": function if home.startswith("mlpkit.") and function in CHOICES["task"] else "own",
+        "model": MODELS.get(str(config.get("model._target_")), "own"),
+        "optim": str(config.get("optim.name")),
+    }
+
+
+def listed(objects: Any) -> list[Any]:
+    """Callbacks or loggers, given as one, as a list or by name. One that is null is switched off."""
+    if isinstance(objects, dict) and "_target_" not in objects:
+        objects = list(objects.values())
+    return [item for item in (objects if isinstance(objects, list) else [objects]) if item is not None]
+
+
+def checked(config: Config, automatic: Collection[str] = ()) -> Config:
+    """`config` without the keys of other choices than its own. Keys in `automatic` may still be `auto`."""
+    chosen, types = choices(config), dict(COMMON)
+    for name, choice in chosen.items():
+        types |= CHOICES[name].get(choice, {})
+    own = [name for name, choice in chosen.items() if choice == "own"]
+    kept = {}
+    for key, value in config.items():
+        if key in types:
+            if not (types[key].accepts(value) or (value == AUTO and key in automatic)):
+                hint = suggest(value, types[key].words) if isinstance(value, str) else ""
+                raise InputError(f"{key} must be {types[key].wanted}, got {spell(value)}.{hint}")
+        elif key in SECTIONS:
+            raise InputError(f"{key} must hold keys, got {spell(value)}.")
+        elif key.partition(".")[0] not in own:
+            if key in OWNERS:
+                continue
+            raise unknown_key(key, types)
+        kept[key] = value
+    for key in types.keys() - kept.keys():
+        raise InputError(f"The config lacks {key}. Give it a value: {types[key].wanted}.")
+    if kept["train.loss"] == "cross_entropy" and kept.get("model.output") in ("linear", "tanh"):
+        raise InputError(
+            f"train.loss=cross_entropy needs model.output=softmax or sigmoid, got {kept['model.output']}."
+        )
+    return kept
+
+
+def unknown_key(key: str, known: Iterable[str]) -> InputError:
+    if key in OWNERS:
+        return InputError(f"{key} applies to none of these trials. It is for {' or '.join(OWNERS[key])}.")
+    names = [name for name in dict.fromkeys([*known, *OWNERS]) if not name.endswith("_target_")]
+    last = key.rpartition(".")[2]
+    moved = [name for name in names if name.rpartition(".")[2] == last]
+    hint = f" Did you mean {' or '.join(moved)}?" if moved else suggest(key, names)
+    return InputError(f"There is no key {key}.{hint or ' `mlpkit train --cfg job` lists the keys.'}")
+
+
+def suggest(word: str, words: Iterable[str]) -> str:
+    near = difflib.get_close_matches(word.lower(), list(words), n=2)
+    return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
+def spell(value: Any) -> str:
+    """A value as it is typed in an override."""
+    if isinstance(value, list):
+        return f"[{','.join(map(spell, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{spell(item)}' for key, item in value.items())}}}"
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _has_target(item: Any) -> bool:
+    return isinstance(item, dict) and isinstance(item.get("_target_"), str)

@@ -1,0 +1,133 @@
+"""Share jobs among devices: a worker process for each, and on a GPU several jobs at once, a stream each."""
+
+import multiprocessing
+import multiprocessing.connection
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+
+from mlpkit.engines.memory import free_bytes
+
+Job = TypeVar("Job")
+Report = Callable[[Any], None]
+
+STREAMS = 4  # Jobs at once on one GPU.
+JOB_SHARE = (
+    0.1  # Of a card's free memory, for a job's members. Its spans and the other streams need the rest.
+)
+SMALL_BYTES = 2**26  # Any card has room for this, so there is no need to wake it and ask.
+
+
+def named(device: str) -> list[str]:
+    """The devices that a name stands for. PyTorch numbers the GPUs in CUDA_VISIBLE_DEVICES from 0."""
+    return [f"cuda:{index}" for index in range(torch.cuda.device_count())] if device == "cuda" else [device]
+
+
+def room(device: str, wanted: int) -> int:
+    """How many bytes one job may take, on whichever of these GPUs it comes to."""
+    if wanted <= SMALL_BYTES:
+        return SMALL_BYTES
+    return int(JOB_SHARE * min(free_bytes(torch.device(name)) for name in named(device)))
+
+
+def share_out(costs: Sequence[float], devices: Sequence[str]) -> dict[str, list[int]]:
+    """Each device's jobs, by position: the costliest first, each to the device that has least so far."""
+    shares: dict[str, list[int]] = {device: [] for device in devices}
+    loads = dict.fromkeys(devices, 0.0)
+    for job in sorted(range(len(costs)), key=lambda job: -costs[job]):
+        device = min(devices, key=lambda name: (loads[name], len(shares[name])))
+        shares[device].append(job)
+        loads[device] += costs[job]
+    return {device: jobs for device, jobs in shares.items() if jobs}
+
+
+def spread(
+    work: Callable[[Job, str, Report], None],
+    jobs: Sequence[Job],
+    costs: Sequence[float],
+    devices: Sequence[str],
+    report: Report,
+    streams: int = STREAMS,
+    context: Callable[[], AbstractContextManager[Any]] = nullcontext,
+) -> None:
+    """Call `work(job, device, report)` for every job, `streams` at a time on each device.
+
+    With several devices busy, each has a spawned process that works inside `context()`, so `work` and the
+    jobs must pickle. Reports still reach `report` here. A worker that dies leaves its jobs undone.
+    """
+    shares = {device: [jobs[i] for i in own] for device, own in share_out(costs, devices).items()}
+    if len(shares) == 1:
+        ((device, own),) = shares.items()
+        overlap(work, own, device, report, streams)
+        return
+    spawn = multiprocessing.get_context("spawn")
+    threads = max(1, torch.get_num_threads() // max(1, len(shares)))
+    workers, pipes = [], []
+    try:
+        for device in shares:
+            ours, theirs = spawn.Pipe()
+            worker = spawn.Process(target=_serve, args=(theirs,), name=f"mlpkit {device}")
+            worker.start()
+            theirs.close()
+            workers.append(worker)
+            pipes.append(ours)
+        # Sent once all have started, as a large message waits for its reader's imports.
+        for pipe, (device, own) in zip(pipes, shares.items(), strict=True):
+            with suppress(ConnectionError):
+                pipe.send((partial(overlap, work, own, device, streams=streams), threads, context))
+        while pipes:
+            for pipe in multiprocessing.connection.wait(pipes):
+                try:
+                    report(pipe.recv())
+                except (EOFError, ConnectionError):
+                    pipes.remove(pipe)
+                    pipe.close()
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.join()
+
+
+def overlap(
+    work: Callable[[Job, str, Report], None], jobs: Sequence[Job], device: str, report: Report, streams: int
+) -> None:
+    """Run `jobs` in this process. After an interruption, the threads stop at their next report."""
+    stopping, one_at_a_time = threading.Event(), threading.Lock()
+
+    def tell(news: Any) -> None:
+        if stopping.is_set():
+            raise KeyboardInterrupt
+        with one_at_a_time:
+            report(news)
+
+    def run(job: Job) -> None:
+        if not device.startswith("cuda"):
+            return work(job, device, tell)
+        with torch.cuda.device(device), torch.cuda.stream(torch.cuda.Stream(device)):
+            return work(job, device, tell)
+
+    if min(streams, len(jobs)) == 1:
+        for job in jobs:
+            run(job)
+        return
+    pool = ThreadPoolExecutor(streams)
+    try:
+        list(pool.map(run, jobs))
+    finally:
+        stopping.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _serve(pipe: multiprocessing.connection.Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The driver ends its workers.
+    run, threads, context = pipe.recv()
+    torch.set_num_threads(threads)
+    with context():
+        run(report=pipe.send)
+    pipe.close()

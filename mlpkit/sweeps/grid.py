@@ -1,0 +1,207 @@
+"""Expand overrides into each trial's config: what Hydra would compose, without composing every one.
+
+Hydra composes once for each choice of config groups and of the overrides that change the config's structure.
+The rest, plain values of existing keys, are then set in a copy.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, OverrideType, RangeSweep, Transformer
+from omegaconf import DictConfig, OmegaConf
+
+from mlpkit.errors import InputError
+from mlpkit.sweeps.config import COMMON, OWNERS, Config, checked, flatten, spell, unknown_key
+from mlpkit.sweeps.defaults import automatic
+from mlpkit.sweeps.repeat import Outline
+from mlpkit.sweeps.trials import Proposal
+
+MAX_TRIALS = 1_000_000
+
+
+class Composed:
+    """One config that Hydra composed, from which trials' configs are made."""
+
+    def __init__(self, cfg: DictConfig) -> None:
+        self.cfg = cfg
+        nested: Any = OmegaConf.to_container(cfg)
+        self.raw = flatten({key: value for key, value in nested.items() if key != "hydra"})
+        self.linked = [key for key, value in self.raw.items() if "${" in repr(value) or value == "???"]
+        # A key of the user's own is a variable for interpolations. One that none refers to is a mistake.
+        text = repr(nested)
+        self.variables = {key for key in self.raw if "." not in key and f"${{{key}" in text} - COMMON.keys()
+
+    def has(self, key: str) -> bool:
+        return (
+            key in self.raw
+            or OmegaConf.select(self.cfg, key, default=self, throw_on_resolution_failure=False) is not self
+        )
+
+    def config(self, values: Config) -> Config:
+        """The checked config with `values` set. Every call must set the same keys."""
+        config = self.raw | values
+        if linked := [key for key in self.linked if key not in values]:
+            for key, value in values.items():
+                OmegaConf.update(self.cfg, key, value)
+            for key in linked:
+                value = OmegaConf.select(self.cfg, key, throw_on_missing=True)
+                config[key] = (
+                    OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+                )
+        return checked(
+            {key: value for key, value in config.items() if key not in self.variables}, automatic()
+        )
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One override and the values that it takes."""
+
+    override: Override
+    texts: list[str]  # Each as an override of its own.
+    values: list[Any]
+    required: bool  # An experiment's is not: the command line may leave it no trial to act on.
+
+    @property
+    def key(self) -> str:
+        return self.override.key_or_group
+
+    @property
+    def changes(self) -> bool:
+        return self.override.type == OverrideType.CHANGE
+
+    @classmethod
+    def read(cls, override: Override, required: bool) -> "Axis":
+        if not override.is_sweep_override():
+            return cls(override, [str(override.input_line)], [override.value()], required)
+        if not override.is_discrete_sweep():
+            raise InputError(
+                f"{override.input_line} is no list of values. Use a,b,c or range(start,stop,step)."
+            )
+        sweep = override.value()
+        if isinstance(sweep, RangeSweep):
+            if not sweep.step:
+                raise InputError(f"{override.input_line} has a step of 0.")
+            _check_size((sweep.stop - sweep.start) / sweep.step)  # type: ignore[operator]
+        items: list[Any] = list(override.sweep_iterator())
+        if not items:
+            raise InputError(f"{override.input_line} has no values.")
+        texts = [f"{override.get_key_element()}={Transformer.str(item)}" for item in items]
+        return cls(override, texts, [Override._convert_value(item) for item in items], required)
+
+
+class Grid:
+    """Every combination of `arguments` and `hydra.sweeper.params`, in Hydra's order."""
+
+    def __init__(self, loader: ConfigLoader, master: DictConfig, arguments: Sequence[str]) -> None:
+        self.loader, self.master = loader, master
+        self.composed: dict[tuple[str, ...], Composed] = {}
+        self.outlines: list[Outline] = []
+        sweeper: Any = OmegaConf.to_container(master.hydra.sweeper)
+        params = [f"{key}={spell(value)}" for key, value in (sweeper.get("params") or {}).items()]
+        parsed = OverridesParser.create(loader).parse_overrides([*params, *arguments])
+        by_key = {o.get_key_element(): Axis.read(o, i >= len(params)) for i, o in enumerate(parsed)}
+        self.axes = list(by_key.values())
+        self.groups = {axis.key for axis in self.axes if self._names_group(axis)}
+        self.proposals = [proposal for _, proposal in sorted(self._expand(), key=lambda pair: pair[0])]
+
+    def params(self) -> dict[str, str]:
+        """The overrides that `outlines` do not all hold, as `hydra.sweeper.params` would give them."""
+        params = {}
+        for axis in self.axes:
+            holders = [composed.has(axis.key) for composed in self.composed.values()]
+            partial = axis.changes and not self._is_group(axis) and any(holders) and not all(holders)
+            if len(axis.values) > 1 or partial:
+                key = axis.override.get_key_element()
+                # The outlines hold an added key already.
+                again = "+" if axis.override.is_add() and not self._is_group(axis) else ""
+                params[again + key] = axis.override.get_value_string()
+        return params
+
+    def _is_group(self, axis: Axis) -> bool:
+        return axis.key in self.groups and not any(isinstance(value, dict) for value in axis.values)
+
+    def _names_group(self, axis: Axis) -> bool:
+        known = axis.key in self.master.hydra.runtime.choices or axis.override.package is not None
+        return known or ("." not in axis.key and bool(self.loader.get_group_options(axis.key)))
+
+    def _compose(self, picks: dict[int, int]) -> Composed:
+        texts = self._texts(picks)
+        if texts not in self.composed:
+            self.composed[texts] = Composed(self.loader.load_sweep_config(self.master, list(texts)))
+        return self.composed[texts]
+
+    def _texts(self, picks: dict[int, int]) -> tuple[str, ...]:
+        return tuple(self.axes[axis].texts[picks[axis]] for axis in sorted(picks))
+
+    def _picks(self, axes: Sequence[int]) -> Iterator[dict[int, int]]:
+        """Each way to pick a value's position on each of `axes`."""
+        for positions in itertools.product(*(range(len(self.axes[axis].values)) for axis in axes)):
+            yield dict(zip(axes, positions, strict=True))
+
+    def _expand(self) -> Iterator[tuple[list[int], Proposal]]:
+        groups = [i for i, axis in enumerate(self.axes) if self._is_group(axis)]
+        others = [i for i in range(len(self.axes)) if i not in groups]
+        branches = [(picks, self._compose(picks)) for picks in self._picks(groups)]
+        acting = [[i for i in others if self._applies(self.axes[i], base)] for _, base in branches]
+        for i in set(others).difference(*acting):
+            if self.axes[i].required or self.axes[i].key not in OWNERS:
+                known = [key for _, base in branches for key in base.raw]
+                raise unknown_key(self.axes[i].key, [*known, "task", "model", "optim", "experiment"])
+        _check_size(sum(math.prod(len(self.axes[i].values) for i in axes) for axes in acting))
+
+        for (chosen, base), axes in zip(branches, acting, strict=True):
+            plain = [i for i in axes if self._is_plain(self.axes[i], base)]
+            for structure in self._picks([i for i in axes if i not in plain]):
+                composed = self._compose(chosen | structure)
+                fixed = [self.axes[i] for i in plain if len(self.axes[i].values) == 1]
+                values = composed.raw | {axis.key: axis.values[0] for axis in fixed}
+                self.outlines.append(Outline(values, dict(composed.cfg.hydra.runtime.choices)))
+                for own in self._picks(plain):
+                    picks = chosen | structure | own
+                    config = composed.config(
+                        {self.axes[i].key: self.axes[i].values[n] for i, n in own.items()}
+                    )
+                    swept = {
+                        axis.key: axis.values[picks[i]]
+                        for i, axis in enumerate(self.axes)
+                        if i in picks and len(axis.values) > 1
+                    }
+                    order = [picks.get(i, 0) for i in range(len(self.axes))]
+                    yield order, Proposal(config, swept, self._texts(picks))
+
+    def _applies(self, axis: Axis, base: Composed) -> bool:
+        return (
+            not axis.changes
+            or base.has(axis.key)
+            or any(not other.changes and _overlap(axis, other) for other in self.axes)
+        )
+
+    def _is_plain(self, axis: Axis, base: Composed) -> bool:
+        values = repr(axis.values)
+        return (
+            axis.changes
+            and not isinstance(base.raw.get(axis.key, {}), dict)
+            and "{" not in values  # Neither a dictionary nor an interpolation.
+            and "???" not in values
+            and not any(
+                other is not axis and _overlap(axis, other) and not self._is_group(other)
+                for other in self.axes
+            )
+        )
+
+
+def _overlap(one: Axis, other: Axis) -> bool:
+    return f"{one.key}.".startswith(f"{other.key}.") or f"{other.key}.".startswith(f"{one.key}.")
+
+
+def _check_size(trials: float) -> None:
+    if trials > MAX_TRIALS:
+        raise InputError(
+            f"A sweep can have at most {MAX_TRIALS:,} trials, got {trials:,.0f}. Sweep fewer values."
+        )

@@ -1,0 +1,57 @@
+"""Build a run's tables, chosen models and TensorBoard runs from its jobs' records."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
+from pathlib import Path
+
+from mlpkit.reporting.board import Setting, write_settings
+from mlpkit.reporting.model import write_model
+from mlpkit.sweeps import folder
+from mlpkit.sweeps.building import Tasks, build_model, build_network
+from mlpkit.sweeps.ranking import Ranking
+from mlpkit.sweeps.records import Plan, load_curves, load_weights
+from mlpkit.sweeps.trials import grouped
+
+Homes = dict[int, tuple[Plan, int]]  # By trial number: its plan, and its position there.
+
+
+def write_outputs(out: Path, plans: Sequence[Plan], rankings: Sequence[Ranking], tasks: Tasks) -> None:
+    """The first ranking's model is the run's. With several rankings, each one's is also under models/."""
+    homes = {trial.number: (plan, member) for plan in plans for member, trial in enumerate(plan.trials)}
+    board = plans[0].trials[0].config["tensorboard"]
+    chosen = [ranking.chosen for ranking in rankings if ranking.chosen]
+    for trial in reversed(chosen):
+        task = tasks(trial.config)
+        network = build_network(trial.config, task)
+        network.load_state_dict(load_weights(homes[trial.number][0], trial.number))
+        model = build_model(trial.config, task, network)
+        if rankings[1:]:
+            model.save(folder.trial_model(out, trial.number))
+        if trial is chosen[0]:
+            model.save(out / folder.MODEL)
+            if board != "none":
+                write_model(out / folder.TENSORBOARD, model, task)
+    if board != "none":
+        write_settings(out / folder.TENSORBOARD, _settings(rankings, homes), each_seed=board == "seeds")
+
+
+def _settings(rankings: Sequence[Ranking], homes: Homes) -> Iterator[Setting]:
+    """Every ranking's first, then every ranking's second, and so on."""
+    for standing in filter(None, chain.from_iterable(zip_longest(*(one.standings for one in rankings)))):
+        ran = [
+            pair for pair in zip(standing.trials, standing.rows, strict=True) if pair[1]["status"] != "failed"
+        ]
+        by_job = grouped(ran, lambda pair: homes[pair[0].number][0].number)
+        curves = [
+            curve
+            for own in by_job
+            for curve in load_curves(homes[own[0][0].number][0], [homes[trial.number][1] for trial, _ in own])
+        ]
+        if ran := list(chain.from_iterable(by_job)):
+            yield Setting(
+                overrides=standing.trials[0].label,
+                seeds=[trial.repeat for trial, _ in ran],
+                curves={name: [own[name] for own in curves] for name in curves[0]},
+                diverged=[row["status"] == "diverged" for _, row in ran],
+                metrics=standing.means,
+            )

@@ -1,0 +1,59 @@
+"""Quote what people type, where Hydra's grammar would refuse or misread it."""
+
+import os
+import re
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from mlpkit.errors import InputError
+
+_FUNCTION = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float|str|bool)\(")
+
+
+def quote(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def readable(override: str) -> str:
+    """`override` as Hydra's parser must see it for paths and names to come through as typed."""
+    key, equals, value = override.partition("=")
+    if not _parses(f"{key}=1") or not (equals or key.startswith("~")):
+        raise InputError(f"Cannot read {override!r}. Write key=value, such as model.hidden=30.")
+    parses = _parses(override)
+    if parses and value.startswith(("'", '"')):
+        return override
+    name = key.lstrip("+")
+    if name == "out" or (name.startswith("task.") and _is_one_text(value)):
+        return f"{key}={quote(value)}"
+    if parses:
+        return override
+    if _FUNCTION.match(value):
+        raise InputError(f"Cannot read {override}. Check its brackets and arguments, as in seed=range(10).")
+    if value.startswith("[") and value.endswith("]"):
+        return f"{key}=[{_quote_each(value[1:-1])}]"
+    return f"{key}={_quote_each(value)}"
+
+
+def _is_one_text(value: str) -> bool:
+    """Is it a file's path, or a name such as `Price, net`, rather than a list of values?"""
+    if value.isdecimal() or "," not in value:
+        return not value.isdecimal() and os.path.isfile(value)  # noqa: PTH113  Path raises on a long name.
+    prose = re.search(r"[^\W\d], ", value) and not (_FUNCTION.match(value) or value.startswith(("[", "{")))
+    return bool(prose) or os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
+
+
+def _quote_each(values: str) -> str:
+    items = re.split(r",(?![^(\[]*[)\]])", values)  # Commas outside brackets.
+    return ",".join(
+        item if "," not in item and _parses(f"key={item}") else quote(item.strip()) for item in items
+    )
+
+
+def _parses(override: str) -> bool:
+    try:
+        OverridesParser.create().parse_overrides([override])
+    except HydraException:
+        return False
+    return True

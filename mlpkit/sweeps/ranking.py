@@ -1,0 +1,115 @@
+"""Rank settings and choose models, by validation data alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlpkit.errors import InputError
+from mlpkit.sweeps.config import AUTO, Config, section
+from mlpkit.sweeps.records import Row
+from mlpkit.sweeps.trials import Trial, grouped
+
+PARTS = ("train", "val", "test")
+METRICS = tuple(f"{part}_{name}" for name in ("loss", "accuracy", "rmse", "r2") for part in PARTS)
+HIGHER_IS_BETTER = ("val_accuracy", "val_r2")
+LOSS_KEYS = ("train.loss", "train.targets", "train.class_weight", "model.output")
+SAME_QUESTION = ("split_seed", "formants")  # Any other difference between tasks gets its own ranking.
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One setting's trials and their rows."""
+
+    trials: list[Trial]
+    rows: list[Row]
+
+    @cached_property
+    def sound(self) -> list[Row]:
+        return [row for row in self.rows if row["status"] == "ok"]
+
+    @cached_property
+    def _values(self) -> dict[str, list[float]]:
+        names = [name for name in METRICS if self.sound and all(name in row for row in self.sound)]
+        return {name: [row[name] for row in self.sound] for name in names}
+
+    @cached_property
+    def means(self) -> dict[str, float]:
+        return {name: math.fsum(values) / len(values) for name, values in self._values.items()}
+
+    @cached_property
+    def spreads(self) -> dict[str, float]:
+        """Sample standard deviations, which one trial does not have."""
+        if len(self.sound) < 2:
+            return {}
+        with np.errstate(all="ignore"):
+            return dict(
+                zip(self._values, np.std(list(self._values.values()), 1, ddof=1).tolist(), strict=True)
+            )
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The settings of one task and target, best first, and the best trial of the best, if any trained."""
+
+    standings: list[Standing]
+    by: tuple[str, ...]
+    chosen: Trial | None
+
+
+def criteria(select: str, classification: bool, one_loss: bool = True) -> tuple[str, ...]:
+    """The columns that rank, in order."""
+    plain = ("accuracy",) if classification else ("rmse", "r2")
+    if select not in (AUTO, "loss", *plain):
+        kind = "classification" if classification else "regression"
+        raise InputError(f"select={select} does not fit a {kind} task. Use {', '.join(plain)} or loss.")
+    if select == "loss":
+        if not one_loss:
+            raise InputError(
+                f"select=loss cannot compare trials that differ in loss, targets, class weights or output "
+                f"units. Use select={plain[0]}."
+            )
+        return ("val_loss",)
+    first = f"val_{plain[0] if select == AUTO else select}"
+    return (first, "val_loss") if one_loss and classification else (first,)
+
+
+def share_loss(configs: Sequence[Config]) -> bool:
+    return len({repr([config.get(key) for key in LOSS_KEYS]) for config in configs}) == 1
+
+
+def badness(figures: Row, by: Sequence[str]) -> tuple[float, ...]:
+    """Sorts the best first. Rounding keeps the last bits of two equal means from deciding between them."""
+    values = (figures.get(name, math.nan) * (-1 if name in HIGHER_IS_BETTER else 1) for name in by)
+    return tuple(
+        math.inf if math.isnan(value) else round(value, 7) if name == "val_accuracy" else value
+        for name, value in zip(by, values, strict=True)
+    )
+
+
+def best_of(trials: Sequence[Trial], rows: Sequence[Row]) -> Trial | None:
+    """Of one setting's trials."""
+    sound = [(trial, row) for trial, row in zip(trials, rows, strict=True) if row["status"] == "ok"]
+    if not sound:
+        return None
+    by = criteria(trials[0].config["select"], "val_accuracy" in sound[0][1])
+    return min(sound, key=lambda pair: (badness(pair[1], by), pair[0].number))[0]
+
+
+def contests(trials: Sequence[Trial]) -> list[list[list[Trial]]]:
+    """For each task and target, the trials of each of its settings."""
+
+    def question(setting: list[Trial]) -> str:
+        task = section(setting[0].config, "task")
+        return repr([(key, task[key]) for key in sorted(task) if key not in SAME_QUESTION])
+
+    return grouped(grouped(trials, lambda trial: trial.setting), question)
+
+
+def rank(settings: list[list[Trial]], rows: dict[int, Row], by: tuple[str, ...]) -> Ranking:
+    """A setting comes after those that lost a smaller share of trials: its survivors would flatter it."""
+    standings = [Standing(trials, [rows[trial.number] for trial in trials]) for trials in settings]
+    standings.sort(key=lambda one: (-len(one.sound) / len(one.rows), badness(one.means, by)))
+    return Ranking(standings, by, best_of(standings[0].trials, standings[0].rows))

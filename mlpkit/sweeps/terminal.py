@@ -1,0 +1,132 @@
+"""What a run shows: one progress bar, and then the best settings."""
+
+import shlex
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import rich.progress
+from rich.console import Console
+from rich.table import Table
+
+from mlpkit.sweeps import folder
+from mlpkit.sweeps.config import Config, spell
+from mlpkit.sweeps.jobs import Progress
+from mlpkit.sweeps.ranking import Ranking, Standing
+from mlpkit.sweeps.records import Plan, Row
+
+SHOWN_SETTINGS = 5
+SHOWN_REASONS = 3
+LINE_SECONDS = 10.0  # Between lines of progress where there is no terminal to draw a bar on.
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+class Bar:
+    """Call it with each job's `Progress`."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        total = sum(plan.work for plan in plans)
+        self.shares = {plan.number: plan.work / total for plan in plans}
+        self.reached = dict.fromkeys(self.shares, 0.0)
+        self.done, self.said = 0.0, time.monotonic()
+        self.places: set[str] = set()
+        self.console = _console(stderr=True)
+        columns = (*rich.progress.Progress.get_default_columns(), rich.progress.TimeElapsedColumn())
+        self.bar = rich.progress.Progress(
+            *columns, console=self.console, transient=True, redirect_stdout=False
+        )
+        self.task = self.bar.add_task("Training", total=1.0)
+        trials = sum(len(plan.trials) for plan in plans)
+        self.console.print(f"Training {_count(trials, 'trial')} as {_count(len(plans), 'population')}")
+
+    def __enter__(self) -> Self:
+        if self.console.is_interactive:
+            self.bar.start()
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        if self.console.is_interactive:
+            self.bar.stop()
+
+    def __call__(self, progress: Progress) -> None:
+        self.done += self.shares[progress.job] * (progress.done - self.reached[progress.job])
+        self.reached[progress.job] = progress.done
+        if progress.engine:
+            self.places.add(f"{progress.engine} on {progress.device}")
+        self.bar.update(
+            self.task, completed=self.done, description=", ".join(sorted(self.places)) or "Training"
+        )
+        if not self.console.is_interactive and time.monotonic() - self.said >= LINE_SECONDS:
+            self.console.print(f"{self.done:.0%} done")
+            self.said = time.monotonic()
+
+
+def show_results(
+    out: Path, rankings: Sequence[Ranking], rows: Sequence[Row], places: Sequence[str], seconds: float
+) -> None:
+    console = _console()
+    for ranking in rankings:
+        if ranking.chosen:
+            table = _table(ranking)
+            # A log file has no edge to squeeze the table against.
+            console.width = console.width if console.is_terminal else 10_000
+            console.print(f"\nBest settings by {ranking.by[0]}, of {len(ranking.standings):,}:")
+            console.print(table, soft_wrap=False)
+            path = folder.trial_model(out, ranking.chosen.number) if rankings[1:] else out / folder.MODEL
+            console.print(
+                f"Chose trial {ranking.chosen.number}{_words(ranking.chosen.swept)}: {_short(path)}"
+            )
+    troubles = Counter((row["status"], row["reason"]) for row in rows if row["status"] != "ok")
+    for (status, reason), count in troubles.most_common(SHOWN_REASONS):
+        advice = ". Try a lower optim.lr." if status == "diverged" else f": {reason}"
+        _console(stderr=True).print(f"{_count(count, 'trial')} {status}{advice}")
+    trained = sum(row["status"] == "ok" for row in rows)
+    where = f", {' and '.join(places)}" if places else ""
+    console.print(f"\nTrained {_count(trained, 'trial')} in {seconds:.1f} s{where}.")
+    console.print(f"Results: {_short(out / folder.RESULTS)}")
+    if (out / folder.TENSORBOARD).exists():
+        console.print(f"Curves: tensorboard --logdir {shlex.quote(_short(out / folder.TENSORBOARD))}")
+
+
+def _table(ranking: Ranking) -> Table:
+    best = ranking.standings[:SHOWN_SETTINGS]
+    keys = list(dict.fromkeys(key for standing in best for key in standing.trials[0].label))
+    plain = "accuracy" if "val_accuracy" in best[0].means else "rmse"
+    metrics = [
+        name
+        for name in dict.fromkeys([ranking.by[0], f"val_{plain}", f"test_{plain}"])
+        if name in best[0].means
+    ]
+    table = Table(box=None, pad_edge=False)
+    for name in (*keys, "trials", *metrics):
+        table.add_column(name, overflow="fold")
+    for standing in best:
+        label, lost = standing.trials[0].label, len(standing.sound) < len(standing.rows)
+        table.add_row(
+            *(spell(label[key]) if key in label else "" for key in keys),
+            f"{len(standing.sound)} of {len(standing.rows)}" if lost else str(len(standing.rows)),
+            *(_figure(standing, name) for name in metrics),
+        )
+    return table
+
+
+def _figure(standing: Standing, name: str) -> str:
+    style = ".1%" if name.endswith("accuracy") else ".4g"
+    return " ± ".join(f"{own[name]:{style}}" for own in (standing.means, standing.spreads) if name in own)
+
+
+def _words(values: Config) -> str:
+    return f" ({' '.join(f'{key}={spell(value)}' for key, value in values.items())})" if values else ""
+
+
+def _short(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

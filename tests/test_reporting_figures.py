@@ -96,6 +96,7 @@ def test_the_surface_changes_colour_where_the_model_changes_its_mind(log):
     figure = decision_surface(model_of(task, network), task)
     (axes,) = figure.axes
     np.testing.assert_allclose(axes.lines[0].get_xydata(), RAW[task.test[task.y[task.test] == 0]], rtol=1e-5)
+    assert {text.get_text(): text.get_position()[0] > 400 for text in axes.texts} == {"False": 0, "True": 1}
     for line in axes.lines:
         line.set_visible(False)
     image = Image.open(io.BytesIO(png(figure)))

@@ -42,8 +42,7 @@ def decision_surface(model: Predictor, task: Task) -> "Figure":
     if task.classification:
         _regions(axes, mesh, answers.reshape(CELLS, CELLS))
         _classes(axes, points, truth, task.decoding.names)
-        if len(task.decoding.names) > MAX_NAMED:
-            _name_regions(axes, task.raw_units(grid), answers, task.decoding.names)
+        _name_regions(axes, task.raw_units(grid), answers, task.decoding.names)
     else:
         values = np.concatenate([answers[:, 0], truth[:, 0]])
         shades = {"cmap": "viridis", "vmin": values.min(), "vmax": values.max()}
@@ -83,10 +82,12 @@ def _classes(axes: "Axes", points: np.ndarray, classes: np.ndarray, names: tuple
 def _name_regions(axes: "Axes", cells: np.ndarray, classes: np.ndarray, names: tuple[object, ...]) -> None:
     found, sizes = np.unique(classes, return_counts=True)
     largest = found[np.argsort(-sizes)[:MAX_NAMED]]
-    axes.set_title(f"{len(names):,} classes: the {len(largest)} largest regions are named", size=10)
+    if len(names) > MAX_NAMED:
+        axes.set_title(f"{len(names):,} classes: the {len(largest)} largest regions are named", size=10)
     box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+    style = {"size": 8, "ha": "center", "va": "center", "bbox": box, "clip_on": True} | plain()
     for number in largest:
         own = cells[classes == number]
         # The mean itself may lie outside a bent or broken region.
         x, y = own[np.square((own - own.mean(0)) / np.ptp(cells, axis=0)).sum(1).argmin()]
-        axes.text(x, y, label(names[number], 14), size=8, ha="center", va="center", bbox=box, **plain())
+        axes.text(x, y, label(names[number], 14), **style)

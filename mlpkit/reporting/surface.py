@@ -85,9 +85,9 @@ def _name_regions(axes: "Axes", cells: np.ndarray, classes: np.ndarray, names: t
     if len(names) > MAX_NAMED:
         axes.set_title(f"{len(names):,} classes: the {len(largest)} largest regions are named", size=10)
     box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-    style = {"size": 8, "ha": "center", "va": "center", "bbox": box, "clip_on": True} | plain()
     for number in largest:
         own = cells[classes == number]
         # The mean itself may lie outside a bent or broken region.
         x, y = own[np.square((own - own.mean(0)) / np.ptp(cells, axis=0)).sum(1).argmin()]
-        axes.text(x, y, label(names[number], 14), **style)
+        name = label(names[number], 14)
+        axes.text(x, y, name, size=8, ha="center", va="center", bbox=box, clip_on=True, **plain())

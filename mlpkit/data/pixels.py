@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from mlpkit.data.handwriting import coverage, unit_range
 from mlpkit.data.images import grey_batches
 from mlpkit.errors import InputError, check_count
 
@@ -40,7 +40,7 @@ class _Grid:
 
 @dataclass(frozen=True)
 class Pixels(_Grid):
-    """A grey picture, resized."""
+    """A grey picture, resized, from 0 at its darkest pixel to 1 at its brightest, whatever range it came in."""
 
     kind: ClassVar[str] = "pixels"
 
@@ -48,18 +48,18 @@ class Pixels(_Grid):
         return self._rows(raw, self._scale)
 
     def _scale(self, grey: Tensor) -> Tensor:
-        return grey
+        if grey.shape[1:] != (self.height, self.width):
+            from torchvision.transforms.v2.functional import resize
+
+            grey = resize(grey, [self.height, self.width], antialias=True)
+        return unit_range(grey)
 
 
 @dataclass(frozen=True)
 class Bits(_Grid):
-    """A drawn character, cropped to its ink, as a grid of zeros and ones."""
+    """A drawn character of any size, place, slant, pen and colour, as a grid of zeros and ones."""
 
     kind: ClassVar[str] = "bits"
 
     def encode(self, raw: Any) -> Tensor:
-        return self._rows(raw, self._bits)
-
-    def _bits(self, grey: Tensor) -> Tensor:
-        cells = functional.interpolate(grey[:, None], (self.height, self.width), mode="bilinear")
-        return cells > 0.4 * cells.amax((2, 3), keepdim=True)
+        return self._rows(raw, lambda grey: coverage(grey, self.height, self.width) > 0.5)

@@ -1,0 +1,132 @@
+"""The task made from a user's table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from mlpkit.data.decoding import Classes, Decoding, Values
+from mlpkit.data.splits import hold_out, shuffler
+from mlpkit.data.tables.encoding import TableEncoding
+from mlpkit.data.tables.names import Names
+from mlpkit.data.tables.options import FileOptions
+from mlpkit.data.tables.reading import read_table
+from mlpkit.data.tables.table import Table
+from mlpkit.data.task import Origin, Task
+from mlpkit.errors import InputError
+
+
+def table(
+    path: object,
+    target: Names = None,
+    *,
+    columns: Names = None,
+    drop: Names = None,
+    types: Mapping[str | int, str] | None = None,
+    regression: bool | None = None,
+    group: str | int | None = None,
+    time: str | int | None = None,
+    validation: object = 0.15,
+    test: object = 0.2,
+    split_seed: int = 0,
+    sheet: str | int | None = None,
+    header: bool | int | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    missing: Sequence[object] | str | float = (),
+) -> Task:
+    """Read, split and encode a file or a DataFrame. docs/tables.md explains each option.
+
+    `validation` and `test` are each a share of the rows, or a table of their own.
+    """
+    held = {"validation": validation, "test": test}
+    shares = {name: float(value) for name, value in held.items() if isinstance(value, int | float)}
+    sound = min(shares.values(), default=0) >= 0 and sum(shares.values()) < 1
+    if validation is None or test is None or not sound:
+        raise InputError(
+            f"validation and test must be files, or shares that sum below 1, got {validation!r:.60} and {test!r:.60}."
+        )
+    files = [name for name in held if name not in shares]
+    read = read_table(
+        path,
+        target,
+        columns=columns,
+        drop=drop,
+        types=types,
+        regression=regression,
+        group=group,
+        time=time,
+        further=[held[name] for name in files],
+        options=FileOptions(sheet, header, separator, encoding, decimal, date_order, missing),
+    )
+    _check_groups_apart(read)
+    parts = {name: np.flatnonzero(read.file == number) for number, name in enumerate(["train", *files])}
+    generator, left = shuffler(split_seed), 1.0
+    for name in reversed(shares):
+        parts["train"], parts[name] = split_rows(read, parts["train"], shares[name] / left, generator)
+        left -= shares[name]
+    return table_task(read, **parts)
+
+
+def split_rows(
+    read: Table, rows: np.ndarray, share: float, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Part `rows` into (kept, held): the latest if there is a time column, else whole groups, else by class."""
+    groups = None if read.group is None else read.group.values
+    if read.time is None or share == 0:
+        strata = read.targets.values if read.targets.classes else None
+        return hold_out(rows, share, generator, strata=strata, groups=groups)
+    times = read.time.values[rows]
+    if groups is not None:
+        last = np.full(groups.max() + 2, -np.inf)
+        np.maximum.at(last, groups[rows], times)
+        times = last[groups[rows]]
+    # Rows of one moment stay together.
+    moments, counts = np.unique(times, return_counts=True)
+    if len(moments) < 2:
+        raise InputError(f"{read.time.name!r} has too few different times to hold the latest out.")
+    held = times > moments[np.abs(counts.cumsum()[:-1] - (1 - share) * len(rows)).argmin()]
+    return rows[~held], rows[held]
+
+
+def table_task(read: Table, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> Task:
+    """Encode a table for one split, learning nothing from `test`."""
+    seen, targets = np.sort(np.concatenate([train, validation])), read.targets
+    encoding = TableEncoding.learn(read, seen)
+    if not encoding.inputs:
+        raise InputError(
+            f"No column of {read.files[0]} has values that vary and repeat in the training rows."
+        )
+    decoding: Decoding
+    if targets.classes:
+        decoding, y = Classes(targets.classes), torch.from_numpy(targets.values)
+    else:
+        decoding = Values.learn(targets.values, seen, targets.names)
+        y = decoding.encode(targets.values)
+    origin = Origin(
+        files=read.files,
+        file=read.file,
+        rows=read.rows,
+        targets=targets.names,
+        account=read.account(),
+        groups=None if read.group is None else read.group.values,
+        times=None if read.time is None else read.time.values,
+    )
+    x = torch.from_numpy(encoding.transform(read.inputs))
+    return replace(Task.from_rows(x, y, train, validation, test, encoding, decoding), origin=origin)
+
+
+def _check_groups_apart(read: Table) -> None:
+    if read.group is None:
+        return
+    groups = read.group.values
+    for later in range(1, len(read.files)):
+        shared = np.intersect1d(groups[read.file == later], groups[(read.file < later) & (groups >= 0)])
+        if len(shared):
+            raise InputError(
+                f"The group {read.group.labels[shared[0]]!r} is both in {read.files[later]} and in another file. "
+                "Keep each group in one file, or do not set group."
+            )

@@ -13,7 +13,7 @@ CHUNK = 1 << 20  # Values held in float64 at once.
 
 
 class Encoding(Protocol):
-    """A frozen dataclass whose fields are JSON values, with tuples for lists. `kind` names it in a model file."""
+    """A frozen dataclass of JSON values, with tuples for lists. `kind` names it in a model file."""
 
     kind: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -27,21 +27,20 @@ class Encoding(Protocol):
 
 @dataclass(frozen=True)
 class Numbers:
-    """Rows of numbers, each column as (value - mean) / scale. With `log`, the value's logarithm stands in."""
+    """Rows of numbers, each column as (value - mean) / scale."""
 
     kind: ClassVar[str] = "numbers"
     names: tuple[str, ...]
     mean: tuple[float, ...]
     scale: tuple[float, ...]
-    log: bool = False
 
     def __post_init__(self) -> None:
         check_scales(self.names, self.mean, self.scale)
 
     @classmethod
-    def learn(cls, raw: np.ndarray, rows: np.ndarray, names: tuple[str, ...], log: bool = False) -> Self:
+    def learn(cls, raw: np.ndarray, rows: np.ndarray, names: tuple[str, ...]) -> Self:
         """Standardise by `rows` of raw: (rows, inputs)."""
-        return cls(names, *moments(np.log(raw) if log else raw, rows), log)
+        return cls(names, *moments(raw, rows))
 
     @property
     def inputs(self) -> int:
@@ -60,14 +59,11 @@ class Numbers:
         if values.ndim != 2 or values.shape[1] != self.inputs:
             names = ", ".join(self.names[:6]) + ", ..." * (self.inputs > 6)
             raise InputError(f"Each input must be {self.inputs} numbers ({names}), got shape {values.shape}.")
-        if self.log and (values <= 0).any():
-            raise InputError(f"{', '.join(self.names)} must be above 0, got {values.min()}.")
-        return standardise(np.log(values, dtype=float) if self.log else values, self.mean, self.scale)
+        return standardise(values, self.mean, self.scale)
 
     def decode(self, x: Tensor) -> np.ndarray:
         """x: (..., inputs) -> the same in raw units."""
-        values = x.numpy(force=True) * np.array(self.scale) + self.mean
-        return np.exp(values) if self.log else values
+        return x.numpy(force=True) * np.array(self.scale) + self.mean
 
 
 def finite_numbers(name: str, raw: Any) -> np.ndarray:

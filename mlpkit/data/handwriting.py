@@ -19,12 +19,12 @@ def coverage(grey: Tensor, height: int, width: int) -> Tensor:
     ink = _ink(grey)
     centre, size = _bounds(ink)
     frame = size.amax(1, keepdim=True) * torch.tensor(CANVAS[::-1]) / CANVAS_INK
-    ink = _thicken(_upright(unit_range(_crop(ink, centre, frame, CANVAS))))
+    ink = _thicken(_upright(_unit_range(_crop(ink, centre, frame, CANVAS))))
     centre, size = _bounds(ink)
     return _crop(ink, centre, size.maximum(size.flip(1) / MOST_STRETCH), (height, width))
 
 
-def unit_range(grey: Tensor) -> Tensor:
+def _unit_range(grey: Tensor) -> Tensor:
     """Each picture from 0 to 1. A flat one is all 0."""
     grey = grey - grey.amin((1, 2), keepdim=True)
     return grey / grey.amax((1, 2), keepdim=True).clamp(min=torch.finfo(grey.dtype).tiny)

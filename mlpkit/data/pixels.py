@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from mlpkit.data.handwriting import coverage, unit_range
+from mlpkit.data.handwriting import coverage
 from mlpkit.data.images import grey_batches
 from mlpkit.errors import InputError, check_count
 
 MAX_SIDE = 1024
+SPREAD = 0.25  # Hundreds of inputs at a spread of 1 saturate sigmoid units at the usual rates.
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class _Grid:
 
 @dataclass(frozen=True)
 class Pixels(_Grid):
-    """A grey picture, resized, from 0 at its darkest pixel to 1 at its brightest, whatever range it came in."""
+    """A grey picture, resized, with its own mean taken off and its own standard deviation set to SPREAD."""
 
     kind: ClassVar[str] = "pixels"
 
@@ -52,7 +53,8 @@ class Pixels(_Grid):
             from torchvision.transforms.v2.functional import resize
 
             grey = resize(grey, [self.height, self.width], antialias=True)
-        return unit_range(grey)
+        deviation, mean = torch.std_mean(grey, (1, 2), correction=0, keepdim=True)
+        return (grey - mean) * SPREAD / deviation.where(deviation > 0, 1.0)
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,8 @@ def table(
     sound = min(shares.values(), default=0) >= 0 and sum(shares.values()) < 1
     if validation is None or test is None or not sound:
         raise InputError(
-            f"validation and test must be files, or shares that sum below 1, got {validation!r:.60} and {test!r:.60}."
+            "validation and test must be files, or shares that sum below 1, "
+            f"got {validation!r:.60} and {test!r:.60}."
         )
     files = [name for name in held if name not in shares]
     read = read_table(
@@ -74,7 +75,7 @@ def table(
 def split_rows(
     read: Table, rows: np.ndarray, share: float, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Part `rows` into (kept, held): the latest if there is a time column, else whole groups, else by class."""
+    """Part `rows` into (kept, held): the latest if there are times, else whole groups, else by class."""
     groups = None if read.group is None else read.group.values
     if read.time is None or share == 0:
         strata = read.targets.values if read.targets.classes else None
@@ -127,6 +128,6 @@ def _check_groups_apart(read: Table) -> None:
         shared = np.intersect1d(groups[read.file == later], groups[(read.file < later) & (groups >= 0)])
         if len(shared):
             raise InputError(
-                f"The group {read.group.labels[shared[0]]!r} is both in {read.files[later]} and in another file. "
+                f"The group {read.group.labels[shared[0]]!r} is in {read.files[later]} and in another file. "
                 "Keep each group in one file, or do not set group."
             )

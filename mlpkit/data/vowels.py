@@ -19,7 +19,7 @@ FORMANTS = ("F0", "F1", "F2", "F3")
 
 
 def vowels(formants: Sequence[int | str] | str = (1, 2), split_seed: int = 0) -> Task:
-    """The standardised logarithms of `formants`: some of 0 (the pitch) to 3, or "all".
+    """The standardised frequencies of `formants`: some of 0 (the pitch) to 3, or "all".
 
     The even-numbered speakers are the test set, and 6 of the other 38 are drawn for validation.
     """
@@ -48,5 +48,5 @@ def _read(root: Path, names: tuple[str, ...]) -> tuple[Tensor, Tensor, np.ndarra
     hertz = table[:, [4 + FORMANTS.index(name) for name in names]].astype(float)
     # A star marks an utterance that listeners disagreed on. Its label is still what the speaker meant.
     classes, y = Classes.learn(np.char.lstrip(table[:, 3], "*"))
-    encoding = Numbers.learn(hertz, np.flatnonzero(speaker % 2 == 1), names, log=True)
+    encoding = Numbers.learn(hertz, np.flatnonzero(speaker % 2 == 1), names)
     return encoding.encode(hertz), torch.from_numpy(y), speaker, encoding, classes

@@ -1,10 +1,19 @@
 """What is particular to the fused CPU engine. test_contract.py holds it to the reference on every recipe."""
 
 import dataclasses
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
 
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
+import mlpkit
 from mlpkit.engines.fused.cpu import CpuEngine
 from mlpkit.engines.reference import ReferenceEngine
 from mlpkit.engines.span import MOMENTS, Examples, Recipe, Rows, Span
@@ -75,13 +84,139 @@ NETWORKS = [
 ]
 
 
+def check(arguments, span, tolerance):
+    found, wanted = outcome(CpuEngine(*arguments), span), outcome(ReferenceEngine(*arguments), span)
+    torch.testing.assert_close(found, wanted, atol=tolerance, rtol=tolerance)
+
+
+def same_bits(found, wanted):
+    torch.testing.assert_close(found, wanted, atol=0, rtol=0)
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(autouse=True)
+def one_blas_thread():
+    """The reference's products are small, and sharing them out is slow."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-11), (torch.float32, 2e-5)])
 @pytest.mark.parametrize("optimizer", MOMENTS)
-@pytest.mark.parametrize(("batch_size", "rows"), [(1, 41), (5, 41), (32, 70), (257, 600), (1100, 1100)])
+@pytest.mark.parametrize(("batch_size", "rows"), [(1, 26), (5, 23), (257, 515)])
 @pytest.mark.parametrize(("build", "loss"), NETWORKS)
 def test_every_block_shape_and_tiling_matches_the_reference(
     build, loss, batch_size, rows, optimizer, dtype, tolerance
 ):
-    arguments, span = job(build(), loss, optimizer, batch_size, rows=rows, dtype=dtype)
-    found, wanted = outcome(CpuEngine(*arguments), span), outcome(ReferenceEngine(*arguments), span)
-    torch.testing.assert_close(found, wanted, atol=tolerance, rtol=tolerance)
+    check(*job(build(), loss, optimizer, batch_size, rows=rows, dtype=dtype), tolerance)
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 2100])
+def test_an_epoch_longer_than_the_window_of_shuffled_rows(batch_size):
+    check(*job(MLP([64, 33, 2], dropout=0.1), batch_size=batch_size, rows=2100, members=1, epochs=1), 1e-11)
+
+
+@pytest.mark.parametrize("optimizer", MOMENTS)
+@pytest.mark.parametrize("batch_size", [1, 9, 300])
+@pytest.mark.parametrize(("build", "loss"), NETWORKS)
+def test_bits_depend_on_neither_neighbours_nor_span_nor_threads(build, loss, batch_size, optimizer, threads):
+    arguments, span = job(build(), loss, optimizer, batch_size, rows=300, members=4, dtype=torch.float32)
+    span.weights[0], span.moments[0], span.rates[2] = torch.nan, torch.inf, 1e30
+    engine = CpuEngine(*arguments)
+    threads(1)  # So that each healthy member follows a ruined one through the same memory.
+    together = outcome(engine, span)
+    assert together[-1][0, 0].isnan() and together[-2][0, :, 0].isnan().all()
+    threads(3)
+    same_bits([t[1::2] for t in outcome(engine, span)], [t[1::2] for t in together])
+    for member in (1, 3):
+        alone = part(span, slice(member, member + 1))
+        for epoch in range(2):
+            one = part(alone, epochs=slice(epoch, epoch + 1))
+            same_bits(engine.train(one)[0, 0], together[4][member, epoch])
+            alone = dataclasses.replace(alone, weights=one.weights, moments=one.moments, steps=one.steps)
+        same_bits((alone.weights[0], alone.moments[0]), (together[0][member], together[1][member]))
+        same_bits(engine.score(alone.weights, alone.rows, {})[0], together[5][member])
+
+
+def test_tensors_that_are_views_are_updated_too():
+    arguments, span = job(MLP([3, 4, 2]))
+    engine = CpuEngine(*arguments)
+    wanted = outcome(engine, span)
+    span = dataclasses.replace(span, history=torch.zeros(2, 5, span.weights.shape[1]).double()[:, :2])
+    engine.train(span)
+    same_bits(span.history, wanted[3])
+
+
+def test_rbf_is_precise_far_from_the_origin():
+    (population, recipe, examples), span = job(RBF([5, 9, 2]), batch_size=8, epochs=1, dtype=torch.float32)
+    population.split(span.weights)["centres"].add_(1000)
+    span.rates.zero_()  # Such centres are too coarse to move alike, but momentum shows their gradient.
+    check((population, recipe, dataclasses.replace(examples, x=examples.x + 1000)), span, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("output", "loss"), [("sigmoid", "cross_entropy"), ("softmax", "cross_entropy"), ("tanh", "sse")]
+)
+def test_saturated_units_give_the_right_finite_loss(output, loss):
+    arguments, span = job(MLP([6, 9, 3], output=output), loss, dtype=torch.float32)
+    weights = span.weights * 3000
+    found, wanted = (kind(*arguments).score(weights, span.rows, {}) for kind in (CpuEngine, ReferenceEngine))
+    torch.testing.assert_close(found, wanted, atol=0, rtol=1e-4)
+
+
+def test_the_first_output_wins_a_tie():
+    arguments, span = job(MLP([3, 11]), members=1)
+    accuracy = CpuEngine(*arguments).score(span.weights * 0, span.rows, {})[0, 1]
+    assert accuracy == (arguments[2].labels == 0).double().mean() > 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.parametrize("batch_size", [1, 10**6])
+def test_ctrl_c_stops_in_the_middle_of_an_epoch(batch_size):
+    arguments, span = job(
+        MLP([2, 700, 700, 1]), batch_size=batch_size, rows=10**6, members=1, dtype=torch.float32
+    )
+    engine, running = CpuEngine(*arguments), threading.active_count()
+    timer = threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            engine.train(span)
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, before)
+    assert not span.history.any()
+    assert threading.active_count() == running
+
+
+def test_the_kernel_is_cached_beside_an_unwritable_package_until_a_source_changes(tmp_path):
+    package = tmp_path / "mlpkit"
+    shutil.copytree(Path(mlpkit.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "engines/fused/cpu/__pycache__").touch()  # Unlike permissions, this stops root too.
+    environment = {name: text for name, text in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment |= {"XDG_CACHE_HOME": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path), "NUMBA_OPT": "0"}
+    script = """
+import logging, numpy
+from mlpkit.engines.fused import rules
+from mlpkit.engines.fused.cpu.kernel import compiled
+logging.basicConfig(level=logging.INFO, format="%(message)s")
+for step in ("first", "again", "edited"):
+    logging.info(step)
+    if step == "edited":
+        with open(rules.__file__, "a") as source:
+            source.write("# Edited.")
+    compiled.cache_clear()
+    compiled(numpy.dtype("float32"))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    said = [line.split()[0] for line in done.stderr.splitlines()]
+    assert said == ["first", "Compiling", "again", "edited", "Compiling"], done.stderr

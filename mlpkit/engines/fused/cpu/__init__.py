@@ -1,7 +1,8 @@
 """The fused engine for CPUs.
 
 `engine` shares members among threads, `layout` plans a thread's memory, and `kernel` loops over epochs and
-batches in Numba. The work on a batch is in `passes`, `products` and `units`, in the vector language of `staging`.
+batches in Numba. `passes` takes a batch through the layers, by way of `products`, `units`, `updates` and
+`lookahead`. Those five are written in the small vector language of `values`, `functions` and `staging`.
 """
 
 from mlpkit.engines.fused.cpu.engine import CpuEngine

@@ -1,18 +1,22 @@
 """exp, log and sqrt on vectors, and the shared `rules` built on them. Each is good to a rounding or two."""
 
+import functools
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from llvmlite import ir
+from numpy.polynomial import Polynomial
+from numpy.polynomial.chebyshev import chebpts1
 
 from mlpkit.engines.fused import rules as shared
 from mlpkit.engines.fused.cpu.values import Value, call, maximum, minimum, now, value, where
 
-# By the bits of a real: the bits of its fraction, the bias of its exponent, and the terms that each series needs.
+# By the bits of a real: those of its fraction, the bias of its exponent, and the terms that a series needs.
 FRACTION = {32: 23, 64: 52}
 BIAS = {32: 127, 64: 1023}
-EXP_TERMS = {32: 7, 64: 13}
-LOG_TERMS = {32: 5, 64: 11}
+EXP_TERMS = {32: 6, 64: 12}
+LOG_TERMS = {32: 4, 64: 10}
 
 
 def exp(x: Value) -> Value:
@@ -26,7 +30,11 @@ def exp(x: Value) -> Value:
     shifted = x * (1 / math.log(2)) + shift
     r = x - (shifted - shift) * math.log(2)
     power = (shifted.view(ir.IntType(now.bits)) << fraction).view(now.real)
-    return _polynomial(r, [1 / math.factorial(k) for k in range(EXP_TERMS[now.bits])]) * power
+    # Fitting (exp(r) - 1) / r keeps exp(0) exactly 1. An even count of nodes has none at 0.
+    reach = math.log(2) / 2
+    nodes = reach * chebpts1(2 * EXP_TERMS[now.bits])
+    fitted = Polynomial.fit(nodes, np.expm1(nodes) / nodes, EXP_TERMS[now.bits] - 2).convert()
+    return _polynomial(r, [1.0, *map(float, fitted.coef)]) * power
 
 
 def log(x: Value) -> Value:
@@ -43,10 +51,11 @@ def sqrt(x: Value) -> Value:
     return Value(call(f"llvm.sqrt.v{x.width}{x.element.intrinsic_name}", x.ir.type, x.ir))
 
 
-def _polynomial(x: Value, terms: Sequence[Value | float]) -> Value:
-    """Estrin's scheme, whose chain of dependent steps is shorter than Horner's."""
-    pairs = [x * odd + even for even, odd in zip(terms[::2], terms[1::2], strict=False)]
-    return pairs[0] if len(terms) == 2 else _polynomial(x * x, [*pairs, *terms[2 * len(pairs) :]])
+def _polynomial(x: Value, terms: Sequence[float]) -> Value:
+    """Horner's rule on pairs of terms, which halves the chain of dependent steps."""
+    pairs = [x * odd + even for even, odd in zip(terms[::2], terms[1::2], strict=True)]
+    square = x * x
+    return functools.reduce(lambda higher, pair: higher * square + pair, reversed(pairs))
 
 
 rules = shared.rebind(shared, lambda function: function, exp=exp, log=log, sqrt=sqrt, where=where)

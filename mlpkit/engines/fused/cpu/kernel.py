@@ -15,7 +15,7 @@ from numba.core import event
 
 from mlpkit.engines import chance
 from mlpkit.engines.fused import rules
-from mlpkit.engines.fused.cpu import passes
+from mlpkit.engines.fused.cpu import lookahead, passes
 from mlpkit.engines.fused.cpu.layout import GATHER, GRADIENT, WINDOW, job_type, layer_type
 from mlpkit.engines.fused.cpu.values import REGISTERS, VECTOR_BYTES
 
@@ -37,6 +37,8 @@ def _define(version: str) -> Callable[..., None]:
             if member >= len(weights):
                 return
             rows, count = table[chosen[member]], counts[chosen[member]]
+            # Any recipe becomes online when no member has a second row. Neighbours must not matter.
+            in_runs = job.run > 0 and count > 1
             momentum = decay = 0.0
             if job.learning:
                 for at in range(GRADIENT * job.plane):
@@ -54,6 +56,8 @@ def _define(version: str) -> Callable[..., None]:
                     job.rate, job.shrink = rate, 1 - rate * decay
                     power1, power2 = momentum ** float(steps[member]), job.exact_beta2 ** float(steps[member])
                     steps[member] += (count + job.batch_size - 1) // job.batch_size
+                if in_runs:
+                    lookahead.prepare(job)
                 job.loss = job.right = 0
                 position = batch_end = window = window_end = 0
                 while position < count:
@@ -67,12 +71,15 @@ def _define(version: str) -> Callable[..., None]:
                             power1, power2 = power1 * momentum, power2 * job.exact_beta2
                             root = math.sqrt(1 - power2)
                             job.size, job.floor = rate * root / (1 - power1), job.epsilon * root
-                    end = min(position + job.tile, batch_end)
+                    end = min(position + job.tile, count if in_runs else batch_end)
                     if end > window_end:
                         window, window_end = position, min(position + WINDOW, count)
                         passes.arrange(job, order, rows, count, window, window_end - window)
-                    job.action = job.optimizer if end == batch_end else GATHER
-                    passes.present(job, inputs, order, position - window, position, end - position)
+                    job.action = job.optimizer if end >= batch_end else GATHER
+                    if in_runs:
+                        passes.present_run(job, inputs, order, position - window, position, end - position)
+                    else:
+                        passes.present(job, inputs, order, position - window, position, end - position)
                     position = end
                 scores[member, epoch, 0], scores[member, epoch, 1] = job.loss / count, job.right / count
                 if len(history):
@@ -101,9 +108,9 @@ def compiled(real: np.dtype) -> Callable[..., None]:
     # Numba watches only the file that defines a function.
     sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(rules.__file__), Path(chance.__file__)]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
-    kernel = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(
-        _define(f"{digest} {VECTOR_BYTES} {REGISTERS}")
-    )
+    # Counting references to the arrays would cost more than a small network's step.
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    kernel = numba.njit(**options)(_define(f"{digest} {VECTOR_BYTES} {REGISTERS}"))
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
         kernel.enable_caching()
 

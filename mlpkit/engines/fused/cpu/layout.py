@@ -1,10 +1,11 @@
 """Where one thread keeps the member that it is working on, and the records that tell the kernel so.
 
-The weights fill one plane of memory. Their moments and gradient fill further planes, laid out alike. Each layer
-then has a few matrices, with a row for each example of a tile: as many examples as are worked on at once.
+The weights fill one plane of memory. Their moments and gradient fill further planes, laid out alike. Each
+layer then has a few matrices, with a row for each example of a tile: as many as are worked on at once.
 """
 
 import functools
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -12,14 +13,18 @@ import numpy as np
 from mlpkit.engines import chance
 from mlpkit.engines.fused.cpu.values import VECTOR_BYTES
 from mlpkit.engines.fused.rules import KINDS
+from mlpkit.engines.span import Recipe
 from mlpkit.networks import MLP, Network, Population
 
 SGD, ADAM, GATHER = range(3)  # What becomes of a tile's gradient. GATHER keeps it for the batch's next tile.
 GRADIENT = 3  # The plane that GATHER fills.
 GAUSSIAN = len(KINDS)
 WINDOW = 1024  # Rows put in order at once.
-AHEAD = 8  # Rows between asking memory for one and using it.
+SOON = 8  # Rows between asking memory for one and using it.
 TILE_BYTES = 2**18  # For a tile of the widest layer.
+X, TARGETS, WEIGHT, LABELS = range(4)  # The rows of `job.examples`.
+SCORING_TILE = 48
+POINTER = np.dtype(np.uintp).itemsize
 LINE = 64
 RBF_NAMES = (("centres", "log_widths"), ("weight", "bias"))
 
@@ -32,10 +37,11 @@ def _record(**fields: tuple[type | np.dtype, str]) -> np.dtype:
 def job_type(real: np.dtype) -> np.dtype:
     """What all layers share. The kernel updates it as it goes."""
     return _record(
-        examples=(np.uint64, "x targets weight labels"),
+        examples=(np.uint64, "examples"),
+        lookahead=(np.uint64, "momenta responses overlaps by_weights by_momenta past scaled"),
         fixed=(
             np.int64,
-            "depth plane tile batch_size optimizer shuffle cross_entropy classifying learning far",
+            "depth plane tile run batch_size optimizer shuffle cross_entropy classifying learning far",
         ),
         exact=(np.float64, "exact_beta2 epsilon"),
         tile=(np.int64, "action carried"),  # `carried`: earlier tiles of the batch have left their gradient.
@@ -50,12 +56,12 @@ def job_type(real: np.dtype) -> np.dtype:
 def layer_type(real: np.dtype) -> np.dtype:
     """Some units and the weights into them. The inputs are a layer with no weights.
 
-    `weights` has a row for each unit or, if `transposed`, for each unit below. `passed` is `values` after dropout.
-    `length` is `units` padded to whole vectors, and a pitch is the distance between rows.
+    `weights` has a row for each unit or, if `transposed`, for each unit below.
+    `passed` is `values` after dropout. `length` is `units` padded to whole vectors.
     """
     return _record(
-        addresses=(np.uint64, "weights biases values passed kept deltas"),
-        shape=(np.int64, "units length pitch weights_pitch transposed activation"),
+        matrices=(np.uint64, "weights biases values passed kept deltas"),
+        shape=(np.int64, "units length transposed activation"),
         flattened=(np.int64, "weights_at biases_at"),
         dropout=(np.int32, "index drop_below"),
         scale=(real, "scale"),
@@ -63,20 +69,24 @@ def layer_type(real: np.dtype) -> np.dtype:
 
 
 class Layout:
-    """The plan for training in batches of `batch_size`, or for scoring if that is None."""
+    """The plan for `learning`, or for scoring. Until `allocate`, addresses count from 0."""
 
-    def __init__(self, population: Population, real: np.dtype, output: str, batch_size: int | None) -> None:
+    def __init__(self, population: Population, recipe: Recipe, real: np.dtype, learning: bool) -> None:
         network = population.template
         assert isinstance(network, Network)
-        self.real, self.used = real, 0
-        self.lanes = VECTOR_BYTES // real.itemsize
+        self.real, self.lanes = real, VECTOR_BYTES // real.itemsize
+        self.used = 0  # Bytes of reals.
+        self.rows: list[int] = []  # The tables of all matrices, end to end.
+        self.job = np.zeros(1, job_type(real))
         self.layers = layers = np.zeros(len(network.sizes), layer_type(real))
+        job = self.job[0]
+        job["depth"], job["learning"] = len(layers) - 1, learning
+        job["examples"] = self._table([0] * 4)
         layers["index"], layers["units"] = range(len(layers)), network.sizes
-        layers["length"] = self._padded(layers["units"])
-        layers["pitch"] = self._pitch(layers["length"])
+        layers["length"] = -(-layers["units"] // self.lanes) * self.lanes
         layers["activation"] = KINDS[network.activation] if isinstance(network, MLP) else GAUSSIAN
-        layers["activation"][-1] = KINDS[output]
-        if isinstance(network, MLP) and batch_size:
+        layers["activation"][-1] = KINDS[recipe.output]
+        if isinstance(network, MLP) and learning:
             layers["drop_below"][:-1] = [chance.drop_below(share) for share in network.dropouts]
             layers["scale"][:-1] = [1 / (1 - share) for share in network.dropouts]
 
@@ -85,55 +95,75 @@ class Layout:
             names = (f"weights.{index}", f"biases.{index}") if isinstance(network, MLP) else RBF_NAMES[index]
             layer["weights_at"], layer["biases_at"] = (starts[name] for name in names)
             layer["transposed"] = self._transposes(below, layer)
-            rows, row = (below, layer) if layer["transposed"] else (layer, below)
-            layer["weights_pitch"] = row["pitch"]
-            layer["weights"], layer["biases"] = (
-                self._take(rows["units"] * row["pitch"]),
-                self._take(layer["length"]),
-            )
-        self._take(
-            (1024 + LINE - self.used) % 4096 // real.itemsize
-        )  # Addresses a page apart collide in the cache.
-        self.plane = self.used // real.itemsize
-        if batch_size:
-            self._take(GRADIENT * self.plane)
+            down, across = (below, layer) if layer["transposed"] else (layer, below)
+            layer["weights"] = self._matrix(down["units"], across["length"])
+            layer["biases"] = self._matrix(1, layer["length"])
+        self.used += (21 * LINE - self.used) % 4096  # Addresses whole pages apart collide in the cache.
+        job["plane"] = self.used // real.itemsize
+        if learning:
+            self.used *= GRADIENT + 1
 
         # Where a batch is cut into tiles decides its rounding, so that depends on the network alone.
         most = int(np.clip(TILE_BYTES // real.itemsize // layers["length"].max(), 32, 256)) // 16 * 16
-        self.tile = min(batch_size or 48, most)
+        job["batch_size"] = recipe.batch_size if learning else min(most, SCORING_TILE)
+        job["tile"] = min(job["batch_size"], most)
+        if learning and isinstance(network, MLP) and (recipe.optimizer, recipe.batch_size) == ("sgd", 1):
+            self._look_ahead(job, layers[0], layers[1])
         for layer in layers:
-            for name in ("values", "deltas", "kept"):
-                layer[name] = self._take(self.tile * layer["pitch"])
-            layer["passed"] = (
-                self._take(self.tile * layer["pitch"]) if layer["drop_below"] else layer["values"]
-            )
+            for name in ("values", "deltas", "kept", "passed"):
+                same = name == "passed" and not layer["drop_below"]
+                layer[name] = layer["values"] if same else self._matrix(job["tile"], layer["length"])
 
-    def allocate(self) -> tuple[np.ndarray, np.ndarray]:
-        """Zeroed memory that starts on a cache line, and the layers with their addresses in it."""
+    def allocate(self, examples: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+        """A thread's own job, layers, tables of rows, and zeroed memory that starts on a cache line."""
         memory = np.zeros(self.used + LINE, np.uint8)
         memory = memory[-memory.ctypes.data % LINE :][: self.used].view(self.real)
-        layers = self.layers.copy()
-        for name, (kind, *_) in (layers.dtype.fields or {}).items():
-            if kind == np.uint64:
-                layers[name] += memory.ctypes.data
-        return memory, layers
+        tables = np.array(self.rows, np.uintp) + memory.ctypes.data
+        tables[: len(examples)] = [array.ctypes.data for array in examples]
+        job, layers = apart(self.job), self.layers.copy()
+        for records in (job, layers):
+            for name, (kind, *_) in (records.dtype.fields or {}).items():
+                if kind == np.uint64:
+                    records[name] += tables.ctypes.data
+        return job, layers, tables, memory
 
-    def _take(self, count: int) -> int:
-        start = self.used
-        self.used += -(-int(count) * self.real.itemsize // LINE) * LINE
-        return start
+    def _look_ahead(self, job: np.void, inputs: np.void, first: np.void) -> None:
+        """Longer runs visit the weights less often, but need more products of their examples."""
+        fan_in, units = int(inputs["units"]), int(first["units"])
+        if fan_in < 16 or fan_in * units < 2048:  # Single updates of so few weights are as quick.
+            return
+        job["run"] = job["tile"] = run = 6 if units < 6 else 12 if min(fan_in, units) < 24 else 24
+        down = inputs if first["transposed"] else first
+        start = int(first["weights"]) // POINTER
+        plane = int(job["plane"]) * self.real.itemsize
+        job["momenta"] = self._table(row + plane for row in self.rows[start : start + down["units"]])
+        job["responses"], job["overlaps"] = self._matrix(run + 1, 6), self._matrix(run, run + 4)
+        job["scaled"] = self._matrix(run, 2 * down["length"])
+        for name in ("by_weights", "by_momenta", "past"):
+            job[name] = self._matrix(run, first["length"])
 
-    def _padded(self, units: np.ndarray) -> np.ndarray:
-        return -(-units // self.lanes) * self.lanes
+    def _matrix(self, rows: int, length: int) -> int:
+        pitch = int(length) * self.real.itemsize
+        if pitch % 512 == 0:  # Rows a large power of two apart would share few of the cache's sets.
+            pitch += LINE
+        start, end = self.used, self.used + int(rows) * pitch
+        self.used = end + -end % LINE
+        return self._table(range(start, end, pitch))
 
-    def _pitch(self, length: np.ndarray) -> np.ndarray:
-        """Rows that are a large power of two apart would share a few of the cache's sets."""
-        return length + (length * self.real.itemsize % 512 == 0) * (LINE // self.real.itemsize)
+    def _table(self, rows: Iterable[int]) -> int:
+        start = len(self.rows)
+        self.rows.extend(rows)
+        return start * POINTER
 
     def _transposes(self, below: np.void, layer: np.void) -> bool:
-        """Choose the way with fewer vectors. Summing a dot product's lanes costs about as much as two more."""
+        """Choose the way with fewer vectors. Summing a dot product's lanes counts as two more."""
         if layer["activation"] == GAUSSIAN:
             return True
         summing = 2 * self.lanes
         backward = summing if below["index"] else 0
         return below["units"] * (layer["length"] + backward) <= layer["units"] * (below["length"] + summing)
+
+
+def apart(item: np.ndarray) -> np.ndarray:
+    """A copy of a one-item array that shares no cache line with what another thread writes."""
+    return item.repeat(33)[16:17]

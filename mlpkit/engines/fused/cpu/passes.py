@@ -4,8 +4,8 @@
 """
 
 from mlpkit.engines import chance
-from mlpkit.engines.fused.cpu import products, units
-from mlpkit.engines.fused.cpu.layout import AHEAD, GAUSSIAN
+from mlpkit.engines.fused.cpu import lookahead, products, units, updates
+from mlpkit.engines.fused.cpu.layout import GAUSSIAN, LABELS, SOON, TARGETS, WEIGHT, X
 from mlpkit.engines.fused.cpu.staging import (
     Count,
     Record,
@@ -22,6 +22,7 @@ from mlpkit.engines.fused.cpu.values import (
     INT32,
     INT64,
     Address,
+    Matrix,
     Value,
     count_from,
     minimum,
@@ -64,17 +65,18 @@ def _move(job: Record, inputs: Record, plane: Value, flat: Address, inward: bool
             copy(own + at, theirs + at, width)
 
     for index in loop(job.depth):
-        layer, fan_in = inputs + (index + 1), (inputs + index).units
-        own, theirs, pitch = layer.weights + plane * job.plane, flat + layer.weights_at, layer.weights_pitch
-        copy_row(layer.biases + plane * job.plane, flat + layer.biases_at, layer.units)
+        layer, fan_in, shift = inputs + (index + 1), (inputs + index).units, plane * job.plane
+        own, theirs = layer.weights, flat + layer.weights_at
+        copy_row(layer.biases[0] + shift, flat + layer.biases_at, layer.units)
         for transposed in either(layer.transposed != 0):
             for unit, count in blocks(layer.units, (8, 1) if transposed else (1,)):
                 if not transposed:
-                    copy_row(own + unit * pitch, theirs + unit * fan_in, fan_in)
+                    copy_row(own[unit] + shift, theirs + unit * fan_in, fan_in)
                     continue
                 for source in loop(fan_in):
+                    row = own[source] + shift + unit
                     for one in range(count):
-                        copy(own + source * pitch + unit + one, theirs + (unit + one) * fan_in + source, 0)
+                        copy(row + one, theirs + (unit + one) * fan_in + source, 0)
 
 
 @staged
@@ -82,79 +84,109 @@ def arrange(job: Record, order: Address, rows: Address, count: Value, start: Val
     """Fill `order` with the rows that come from position `start` on. Past the last, it repeats."""
     total, key, shuffle = count.to(INT32), job.key, job.shuffle != 0
     bits = 31 - Value(now.builder.ctlz(total.ir, BIT(0)))
-    for at in loop(length + AHEAD + 15, 16):
+    for at in loop(length + SOON + 15, 16):
         positions = minimum(count_from(start + at, 16), total - 1)
         for shuffled in either(shuffle):
             order[at] = chance.shuffled(positions, total, key, bits) if shuffled else positions
-    for at in loop(length + AHEAD):
+    for at in loop(length + SOON):
         order[at] = rows[order[at].to(INT64)]
 
 
 @staged
 def present(job: Record, inputs: Record, order: Address, at: Value, position: Value, rows: Value) -> None:
     """Show the network the rows that `order` lists from `at` on, and learn from them if `job.learning`."""
-    for single in either(rows == 1):
-        _present(job, inputs, order + at, position, 1 if single else rows)
+    for single in either((rows == 1) & (job.carried == 0)):
+        _present(job, inputs, order + at, position, value(0), 1 if single else rows)
+
+
+@staged
+def present_run(job: Record, inputs: Record, order: Address, at: Value, position: Value, rows: Value) -> None:
+    """As `present` on each row in turn, but with the first layer's weights left to `lookahead`."""
+    first = inputs + 1
+    _fetch(job, inputs, order + at, rows)
+    _drop(job, inputs, position, rows)
+    _forward(inputs, first, first.weights, job.by_weights, rows)
+    _forward(inputs, first, job.momenta, job.by_momenta, rows)
+    lookahead.overlap(job, inputs, rows)
+    for t in loop(rows):
+        lookahead.weigh(job, first, t)
+        _present(job, inputs, order + at + t, position + t, value(1), 1)
+        lookahead.remember(job, first, t)
+    lookahead.catch_up(job, first.weights, *_sides(inputs, first, job.past), rows)
 
 
 @subroutine
-def _present(job: Record, inputs: Record, order: Address, position: Value, rows: Count) -> None:
-    depth, learning = job.depth, job.learning != 0
-    fetch(job, inputs, order, rows)
+def _present(job: Record, inputs: Record, order: Address, position: Value, skip: Value, rows: Count) -> None:
+    """The caller sees to the weights of the first `skip` layers."""
+    depth = job.depth
+    with when(skip == 0):
+        _fetch(job, inputs, order, rows)
     for index in loop(depth):
         below, layer = inputs + index, inputs + (index + 1)
-        with when(below.drop_below != 0):
-            units.drop(job, below, position, value(rows))
         for radial in either(layer.activation == GAUSSIAN):
-            forward(below, layer, layer.weights, layer.values, rows, radial)
+            with when(index >= skip):
+                _drop(job, below, position, rows)
+                _forward(below, layer, layer.weights, layer.values, rows, radial)
             with when(index < depth - 1):
                 (units.gaussians if radial else units.activate)(layer, rows)
     units.judge(job, inputs + depth, order, rows)
-    with when(learning):
-        for step in loop(depth):
-            below, layer = inputs + (depth - step - 1), inputs + (depth - step)
-            with when(step < depth - 1):
-                _backward(below, layer, rows)
-            _learn(job, below, layer, rows)
+    for step in loop((depth - 1) * job.learning):
+        _backward(inputs + (depth - 1 - step), inputs + (depth - step), rows)
+    for index in loop(depth * job.learning):
+        below, layer = inputs + index, inputs + (index + 1)
+        gaussian = layer.activation == GAUSSIAN
+        with when(index >= skip):
+            sides = _sides(below, layer, layer.deltas)
+            for radial in either(gaussian):
+                updates.update(job, layer.weights, *sides, rows, "centres" if radial else "weights")
+        deltas = where(gaussian, layer.kept, layer.deltas)
+        updates.update(job, layer.biases, deltas, deltas, 1, layer.length, rows, "biases")
 
 
-def fetch(job: Record, inputs: Record, order: Address, rows: Count) -> None:
-    """Copy rows of x to the input layer, and ask memory for those that come soon."""
-    x, count, values, pitch = job.x, inputs.units, inputs.values, inputs.pitch
-    whole = count & -now.lanes
+@subroutine
+def _fetch(job: Record, inputs: Record, order: Address, rows: Count) -> None:
+    """Give the input layer its rows of x, and ask memory for those that come soon."""
+    examples, count, values = job.examples, inputs.units, inputs.values
+    x, whole = examples[X], count & -now.lanes
     rest = count_from(whole, now.lanes) < count.to(INT32)
-    for row in loop(rows):
-        source, target = x + order[row].to(INT64) * count, values + row * pitch
-        for at, width in blocks(whole, vectors(4, 1)):
-            target[at] = (source + at).load(width)
-        with when(whole < count):
+    for in_place in either(whole == count):  # Rows that need no padding need no copy.
+        for row in loop(rows):
+            source = x + order[row].to(INT64) * count
+            if in_place:
+                values[row] = source
+                continue
+            target = values[row]
+            for at, width in blocks(whole, vectors(4, 1)):
+                target[at] = (source + at).load(width)
             target[whole] = (source + whole).load_where(rest)
     with when(job.far != 0):
-        targets, outputs, weight, labels = (
-            job.targets,
-            (inputs + job.depth).units,
-            job.weight,
-            job.labels.view(INT32),
-        )
+        outputs, line = (inputs + job.depth).units, 512 // now.bits
         for row in loop(rows):
-            soon, line = order[row + AHEAD].to(INT64), 512 // now.bits
-            for at in loop(minimum(count, 4 * line) + 2 * line - 1, line):
+            soon = order[row + SOON].to(INT64)
+            for at in loop(minimum(count, 4 * line) + (2 * line - 1), line):
                 (x + soon * count + at).prefetch()
-            for place in (targets + soon * outputs, weight + soon, labels + soon):
-                place.prefetch()
+            (examples[TARGETS] + soon * outputs).prefetch()
+            (examples[WEIGHT] + soon).prefetch()
+            (examples[LABELS].view(INT32) + soon).prefetch()
 
 
-def forward(below: Record, layer: Record, weights: Address, sums: Address, rows: Count, radial: bool) -> None:
-    operands = sums, layer.pitch, below.passed, below.pitch, weights, layer.weights_pitch, rows
+def _drop(job: Record, layer: Record, position: Value, rows: Count) -> None:
+    with when(layer.drop_below != 0):
+        units.drop(job, layer, position, value(rows))
+
+
+def _forward(
+    below: Record, layer: Record, weights: Matrix, sums: Matrix, rows: Count, radial: bool = False
+) -> None:
     for transposed in [True] if radial else either(layer.transposed != 0):
         if transposed:
-            products.spread_product(*operands, layer.length, below.units, radial)
+            products.spread_product(sums, below.passed, weights, rows, layer.length, below.units, radial)
         else:
-            products.dot_product(*operands, layer.units, below.length)
+            products.dot_product(sums, below.passed, weights, rows, layer.units, below.length)
 
 
 def _backward(below: Record, layer: Record, rows: Count) -> None:
-    operands = below.deltas, below.pitch, layer.deltas, layer.pitch, layer.weights, layer.weights_pitch, rows
+    operands = below.deltas, layer.deltas, layer.weights, rows
     for transposed in either(layer.transposed != 0):
         if transposed:
             products.dot_product(*operands, below.units, layer.length)
@@ -164,18 +196,12 @@ def _backward(below: Record, layer: Record, rows: Count) -> None:
         (units.gaussians_back if radial else units.activate_back)(below, rows)
 
 
-def sides(below: Record, layer: Record) -> tuple[Address, Value, Address, Value, Value, Value]:
-    """The weights' gradient is Σ_k a[k, i] b[k, :]. This gives a and b with their pitches, and its shape."""
+def _sides(below: Record, layer: Record, deltas: Matrix) -> tuple[Matrix, Matrix, Value, Value]:
+    """The a and b of the weights' gradient, g[i, :] = Σ_k a[k, i] b[k, :], and the rows and length of g."""
     transposed = layer.transposed != 0
-    as_transposed = below.passed, below.pitch, layer.deltas, layer.pitch, below.units, layer.length
-    otherwise = layer.deltas, layer.pitch, below.passed, below.pitch, layer.units, below.length
-    return tuple(where(transposed, a, b) for a, b in zip(as_transposed, otherwise, strict=True))
-
-
-def _learn(job: Record, below: Record, layer: Record, rows: Count) -> None:
-    gaussian = layer.activation == GAUSSIAN
-    for radial in either(gaussian):
-        kind = "centres" if radial else "weights"
-        products.update(job, layer.weights, layer.weights_pitch, *sides(below, layer), rows, kind)
-    deltas, pitch = where(gaussian, layer.kept, layer.deltas), layer.pitch
-    products.update(job, layer.biases, pitch, deltas, 0, deltas, pitch, 1, layer.length, rows, "biases")
+    return (
+        where(transposed, below.passed, deltas),
+        where(transposed, deltas, below.passed),
+        where(transposed, below.units, layer.units),
+        where(transposed, layer.length, below.length),
+    )

@@ -4,7 +4,6 @@ A loop is a generator that yields once for each copy of its body that the kernel
 """
 
 import functools
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -14,7 +13,17 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mlpkit.engines.fused.cpu.values import BYTE, INT32, INT64, VECTOR_BYTES, Address, Value, now, value
+from mlpkit.engines.fused.cpu.values import (
+    BYTE,
+    INT32,
+    INT64,
+    VECTOR_BYTES,
+    Address,
+    Matrix,
+    Value,
+    now,
+    value,
+)
 
 Count = Value | int  # An int is known while compiling, and gets code of its own.
 _ELEMENTS = {
@@ -38,17 +47,17 @@ class Variable:
 
 
 class Record:
-    """An item of a NumPy structured array. A uint64 field reads as the address of some reals."""
+    """An item of a NumPy structured array. A uint64 field is the address of a Matrix."""
 
     def __init__(self, pointer: ir.Value, kind: types.Record) -> None:
-        vars(self).update(ir=pointer, kind=kind)
+        vars(self).update(ir=Address(pointer, BYTE).ir, kind=kind)
 
     def __add__(self, items: Count) -> "Record":
         return Record((Address(self.ir, BYTE) + items * self.kind.size).ir, self.kind)
 
     def __getattr__(self, name: str) -> Any:
         if self.kind.typeof(name) == types.uint64:
-            return Address(now.builder.inttoptr(self.place(name).load().ir, BYTE.as_pointer()), now.real)
+            return Matrix(self.place(name).view(BYTE.as_pointer()).load().ir)
         return self.place(name).load()
 
     def __setattr__(self, name: str, new: Value) -> None:
@@ -58,6 +67,9 @@ class Record:
         return (Address(self.ir, BYTE) + self.kind.offset(name)).view(
             _ELEMENTS.get(self.kind.typeof(name), INT64)
         )
+
+
+Argument = Value | Address | Matrix | Record
 
 
 def when(condition: Value) -> AbstractContextManager[None]:
@@ -129,14 +141,16 @@ def subroutine(body: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(body)
     def call(*arguments: Any) -> None:
-        passed = {i: a for i, a in enumerate(arguments) if isinstance(a, Value | Address | Record)}
+        passed = {i: a for i, a in enumerate(arguments) if isinstance(a, Argument)}
         name = ".".join([body.__name__, *("" if i in passed else str(a) for i, a in enumerate(arguments))])
         caller = now.builder
         if name not in caller.module.globals:
             signature = ir.FunctionType(ir.VoidType(), [a.ir.type for a in passed.values()])
             function = ir.Function(caller.module, signature, name)
             function.linkage = "internal"
-            function.attributes.add("noinline")
+            function.attributes.add(
+                "noinline"
+            )  # In one large function, compiling is slow and registers are short.
             now.builder = ir.IRBuilder(function.append_basic_block())
             own = {i: _like(a, given) for (i, a), given in zip(passed.items(), function.args, strict=True)}
             body(*(own.get(i, a) for i, a in enumerate(arguments)))
@@ -147,10 +161,10 @@ def subroutine(body: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
-def _like(model: Value | Address | Record, given: ir.Value) -> Value | Address | Record:
+def _like(model: Argument, given: ir.Value) -> Argument:
     if isinstance(model, Record):
         return Record(given, model.kind)
-    return Address(given, model.element) if isinstance(model, Address) else Value(given)
+    return Address(given, model.element) if isinstance(model, Address) else type(model)(given)
 
 
 def staged(body: Callable[..., Value | None]) -> Any:
@@ -160,7 +174,7 @@ def staged(body: Callable[..., Value | None]) -> Any:
     """
     result = types.int64 if body.__annotations__["return"] is Value else types.void
 
-    def wrap(kind: types.Type, given: ir.Value, context: Any) -> Value | Address | Record:
+    def wrap(kind: types.Type, given: ir.Value, context: Any) -> Argument:
         if isinstance(kind, types.Record):
             return Record(given, kind)
         if isinstance(kind, types.Array):
@@ -181,7 +195,3 @@ def staged(body: Callable[..., Value | None]) -> Any:
 
     typer.__name__ = body.__name__
     return intrinsic(typer)
-
-
-def total(terms: Sequence[Value]) -> Value:
-    return functools.reduce(operator.add, terms)

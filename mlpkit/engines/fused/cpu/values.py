@@ -1,7 +1,7 @@
 """Numbers, vectors and addresses whose operators write LLVM instructions.
 
-Code that uses them runs once, while Numba compiles the kernel: `a * b + c` leaves a fused multiply-add behind.
-So plain Python (lists, closures, `if` on a constant) costs nothing when the kernel runs.
+Code that uses them runs once, while Numba compiles the kernel: `a * b + c` leaves a fused multiply-add
+behind. So plain Python (lists, closures, `if` on a constant) costs nothing when the kernel runs.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,9 +9,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, codegen, config
+from numba.core import cgutils
+from numba.core.registry import cpu_target
 
-_FEATURES = (config.CPU_FEATURES or codegen.get_host_cpu_features()).split(",")
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # What Numba compiles for.
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 BIT, BYTE, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
@@ -59,7 +60,7 @@ class Value:
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_comparison, ("<", "<=", ">", ">=", "==", "!="))
 
     def __neg__(self) -> "Value":
-        return self * -1
+        return 0 - self if self.is_integer else Value(now.builder.fneg(self.ir))
 
     def __invert__(self) -> "Value":
         return self ^ -1
@@ -144,6 +145,23 @@ class Address:
         call("llvm.prefetch.p0", ir.VoidType(), self.view(BYTE).ir, INT32(0), INT32(3), INT32(1))
 
 
+class Matrix:
+    """A table of the addresses of rows, which may lie anywhere. Adding to it skips rows."""
+
+    def __init__(self, pointer: ir.Value) -> None:
+        self.table = Address(pointer, now.real.as_pointer())
+        self.ir = self.table.ir
+
+    def __add__(self, rows: Value | int) -> "Matrix":
+        return Matrix((self.table + rows).ir)
+
+    def __getitem__(self, row: Value | int) -> Address:
+        return Address(self.table[row].ir, now.real)
+
+    def __setitem__(self, row: Value | int, place: Address) -> None:
+        self.table[row] = Value(place.ir)
+
+
 def _type(element: ir.Type, width: int) -> ir.Type:
     return ir.VectorType(element, width) if width else element
 
@@ -175,8 +193,8 @@ def alike(*numbers: Any) -> list[Value]:
 
 
 def where(condition: Value, a: Any, b: Any) -> Any:
-    if isinstance(a, Address):
-        return Address(now.builder.select(condition.ir, a.ir, b.ir), a.element)
+    if isinstance(a, Matrix):
+        return Matrix(now.builder.select(condition.ir, a.ir, b.ir))
     a, b = (v.spread(max(v.width, condition.width)) for v in alike(a, b))
     return Value(now.builder.select(condition.ir, a.ir, b.ir))
 

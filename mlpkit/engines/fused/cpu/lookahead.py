@@ -1,0 +1,89 @@
+"""Online SGD that visits a large first layer's weights once for a run of examples, with the same result.
+
+A step is linear in the weights W, their momentum M and the gradient δ xᵀ. So t steps into a run
+
+    W_t = W + by_weight[t] W + by_momentum[t] M + Σ_{s<t} by_gradient[t - 1 - s] δ_s x_sᵀ
+
+and likewise M_t. The layer's sums W_t x_t then need only W x_t, M x_t and x_s · x_t, which are known when the
+run starts. Those, and the W and M that it ends with, are matrix products: limited by arithmetic, where single
+updates are limited by the cache.
+"""
+
+from mlpkit.engines.fused.cpu.functions import rules
+from mlpkit.engines.fused.cpu.products import SHORT_SIDE, along, cells, dot_product, down, multiply, prefetch
+from mlpkit.engines.fused.cpu.staging import Count, Record, blocks, loop, staged, subroutine, vectors
+from mlpkit.engines.fused.cpu.values import REGISTERS, Matrix, Value, minimum, now, value
+
+# A row of `job.responses` has the weight's response to each of these, and then the momentum's.
+BY_WEIGHT, BY_MOMENTUM, BY_GRADIENT, OF_MOMENTUM = range(4)
+
+
+@staged
+def prepare(job: Record) -> None:
+    """Fill `job.responses` for the current rate, by taking steps from each cause alone."""
+    zero, one, responses = value(0.0, now.real), value(1.0, now.real), job.responses
+    # To the change in a weight of 1, the penalty on that 1 is a steady gradient.
+    causes = (zero, zero, job.penalty), (zero, one, zero), (rules.sgd_step(zero, one, job.rate), one, zero)
+    for cause, (w, m, g) in enumerate(causes):
+        responses[0][cause], responses[0][OF_MOMENTUM + cause] = w, m
+        for t in loop(job.run):
+            before, after = responses[t] + cause, responses[t + 1] + cause
+            m = g + rules.sgd_start(before[0], before[OF_MOMENTUM], job.momentum, job.penalty)
+            after[0], after[OF_MOMENTUM] = rules.sgd_step(before[0], m, job.rate), m
+
+
+def overlap(job: Record, inputs: Record, rows: Value) -> None:
+    """job.overlaps[t, s] = x_s · x_t, wherever s < t."""
+    x, strip = inputs.passed, SHORT_SIDE[0]
+    for start in loop(rows + (strip - 2), strip):
+        height = minimum(rows - 1 - start, strip)
+        dot_product(job.overlaps + (start + 1), x + (start + 1), x, height, start + height, inputs.length)
+
+
+@subroutine
+def weigh(job: Record, layer: Record, t: Value) -> None:
+    """Put W_t x_t in the layer's `values`."""
+    responses, overlaps = job.responses, job.overlaps[t]
+    for s in loop(t):
+        overlaps[s] *= responses[t - 1 - s][BY_GRADIENT]
+    by_weight, by_momentum = responses[t][BY_WEIGHT], responses[t][BY_MOMENTUM]
+    sums, by_weights, by_momenta, past = layer.values[0], job.by_weights[t], job.by_momenta[t], job.past
+    for j, width in blocks(layer.length, vectors(8, 4, 2, 1)):
+        (block,) = multiply(along(job.overlaps, t), 1, past, j, width, t)
+        for index, correction in enumerate(block):
+            at = j + index * now.lanes
+            wx, mx = (by_weights + at).load(now.lanes), (by_momenta + at).load(now.lanes)
+            sums[at] = wx + by_weight * wx + by_momentum * mx + correction
+
+
+def remember(job: Record, layer: Record, t: Count) -> None:
+    deltas, past = layer.deltas[0], job.past[t]
+    for at in loop(layer.length, now.lanes):
+        past[at] = (deltas + at).load(now.lanes)
+
+
+@subroutine
+def catch_up(
+    job: Record, weights: Matrix, a: Matrix, b: Matrix, rows: Value, length: Value, steps: Value
+) -> None:
+    """Take `steps` steps at once, whose gradients are g_s[i, :] = a[s, i] b[s, :]."""
+    responses, plane, scaled = job.responses, job.plane, job.scaled
+    padded = (rows + (now.lanes - 1)) & -now.lanes
+    for s in loop(steps):
+        response, source, target = responses[steps - 1 - s] + BY_GRADIENT, a[s], scaled[s]
+        to_weight, to_momentum = response[0], response[OF_MOMENTUM]
+        for at in loop(padded, now.lanes):  # Each number's two multiples go side by side.
+            numbers = (source + at).load(now.lanes)
+            lanes = [lane + side for lane in range(now.lanes) for side in (0, now.lanes)]
+            target[2 * at] = (numbers * to_weight).pick(lanes, numbers * to_momentum)
+
+    last = responses[steps]
+    for i, height in blocks(rows, (3, 2, 1), even=True):
+        for j, width in blocks(length, vectors(4, 2, 1) if REGISTERS == 32 else vectors(2, 1)):
+            prefetch(weights + i, height, j, width, (0, plane))
+            block = multiply(down(scaled, 2 * i), 2 * height, b, j, width, steps)
+            ww, wm, mw, mm = (last[of + by] for of in (0, OF_MOMENTUM) for by in (BY_WEIGHT, BY_MOMENTUM))
+            momenta = (one for row in block[1::2] for one in row)
+            for (place, change), gain in zip(cells(weights + i, j, block[::2]), momenta, strict=True):
+                w, m = place.load(now.lanes), (place + plane).load(now.lanes)
+                place[0], place[plane] = w + (change + ww * w + wm * m), gain + mw * w + mm * m

@@ -125,11 +125,22 @@ def _run(hydra: Hydra, name: str, overrides: list[str], multirun: bool) -> int:
         _check(hydra, master, overrides)
 
     if not multirun:
-        return int(hydra.run(name, sweeper.train_one, overrides).return_value.failed)
-    returned = hydra.multirun(name, sweeper.train_one, [*overrides, "hydra.mode=MULTIRUN"])
-    return int(
-        returned.failed if ours else any(job.return_value.failed for batch in returned for job in batch)
-    )
+        outcomes = [hydra.run(name, _attempt, overrides).return_value]
+    else:
+        returned = hydra.multirun(name, _attempt, [*overrides, "hydra.mode=MULTIRUN"])
+        outcomes = [returned] if ours else [job.return_value for batch in returned or () for job in batch]
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+    return int(any(outcome.failed for outcome in outcomes))
+
+
+def _attempt(cfg: DictConfig) -> Any:
+    """Hands a mistake back rather than raising it, which Hydra would report at length."""
+    try:
+        return sweeper.train_one(cfg)
+    except (InputError, OmegaConfBaseException) as error:
+        return error
 
 
 def _check(hydra: Hydra, master: DictConfig, overrides: list[str]) -> None:

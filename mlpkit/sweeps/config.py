@@ -206,7 +206,9 @@ def unknown_key(key: str, known: Iterable[str]) -> InputError:
 
 
 def suggest(word: str, words: Iterable[str]) -> str:
-    near = difflib.get_close_matches(word.lower(), list(words), n=2)
+    likeness = {name: difflib.SequenceMatcher(None, word.lower(), name).ratio() for name in words}
+    least = max(0.6, max(likeness.values(), default=0) - 0.05)
+    near = [name for name, ratio in likeness.items() if ratio >= least][:3]
     return f" Did you mean {' or '.join(near)}?" if near else ""
 
 

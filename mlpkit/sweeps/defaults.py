@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import yaml
 
@@ -11,8 +12,13 @@ HIDDEN_LAYER_KEYS = ("model.activation", "model.dropout")
 
 
 @cache
+def read(name: str) -> Any:
+    """A file of the built-in config. Callers share the result, and must not change it."""
+    return yaml.safe_load(files("mlpkit.conf").joinpath(name).read_text("utf-8"))
+
+
 def rules() -> list[dict[str, Config]]:
-    return yaml.safe_load(files("mlpkit.conf").joinpath("defaults.yaml").read_text("utf-8"))
+    return read("defaults.yaml")
 
 
 @cache

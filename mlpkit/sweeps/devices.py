@@ -5,7 +5,7 @@ import multiprocessing.connection
 import signal
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -82,7 +82,8 @@ def spread(
             with suppress(ConnectionError):
                 pipe.send((partial(overlap, work, own, device, streams=streams), threads, context))
         while pipes:
-            for pipe in multiprocessing.connection.wait(pipes):
+            ready = multiprocessing.connection.wait(pipes)
+            for pipe in [pipe for pipe in pipes if pipe in ready]:
                 try:
                     report(pipe.recv())
                 except (EOFError, ConnectionError):
@@ -118,7 +119,8 @@ def overlap(
         return
     pool = ThreadPoolExecutor(streams)
     try:
-        list(pool.map(run, jobs))
+        for future in as_completed([pool.submit(run, job) for job in jobs]):
+            future.result()
     finally:
         stopping.set()
         pool.shutdown(cancel_futures=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
+from hydra.conf import HydraConf
+from omegaconf import OmegaConf
 
 from mlpkit.sweeps.config import AUTO, COMMON, OWNERS, Config, nest
 from mlpkit.sweeps.folder import JOBS
@@ -24,7 +25,7 @@ class Outline:
 
 
 def describe(
-    hydra: DictConfig, outlines: Sequence[Outline], params: Mapping[str, str], trials: Sequence[Trial]
+    hydra: HydraConf, outlines: Sequence[Outline], params: Mapping[str, str], trials: Sequence[Trial]
 ) -> str:
     """`params` are the overrides by which the trials differ. The rest is written out as values."""
     chosen = [

@@ -1,0 +1,2 @@
+_target_: own_parts.net
+width: 8

@@ -1,0 +1,50 @@
+"""Running `mlpkit train` inside a test, and reading what it leaves."""
+
+import csv
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from mlpkit.cli import main
+
+OWN = Path(__file__).parent / "own_conf"
+
+
+def train(line, *more):
+    """The exit status. The tests' own config folder is always at hand."""
+    return main(["train", *shlex.split(line), *more, "--config-dir", str(OWN)])
+
+
+def table(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def run(line, *more, out="out", status=0):
+    """The rows of results.csv, from a run that writes no TensorBoard files."""
+    assert train(line, *more, f"out={out}", "tensorboard=none") == status
+    return table(Path(out) / "results.csv")
+
+
+def facts(out="out"):
+    return json.loads((Path(out) / "run.json").read_text())
+
+
+def column(rows, name):
+    return [row[name] for row in rows]
+
+
+def outcome(row):
+    """A row from `status` on."""
+    return dict(list(row.items())[list(row).index("status") :])
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -20,6 +20,7 @@ from torch.nn import functional
 from mlpkit.data.decoding import Classes, Decoding, Values
 from mlpkit.data.encoding import Encoding, Numbers
 from mlpkit.data.pixels import Bits, Pixels
+from mlpkit.data.tables.encoding import TableEncoding
 from mlpkit.errors import InputError, check_choice
 from mlpkit.files import write_whole
 from mlpkit.networks.mlp import MLP
@@ -33,7 +34,7 @@ ROWS = 4096  # Rows that go through a network at once.
 
 # All that a file can make the loader build.
 NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "rbf": RBF}
-ENCODINGS: dict[str, type] = {Numbers.kind: Numbers, Bits.kind: Bits, Pixels.kind: Pixels}
+ENCODINGS: dict[str, type] = {known.kind: known for known in (Numbers, Bits, Pixels, TableEncoding)}
 DECODINGS: dict[str, type] = {Classes.kind: Classes, Values.kind: Values}
 
 
@@ -130,6 +131,13 @@ class Predictor:
         write_whole(path, safetensors.torch.save(tensors, {"mlpkit": json.dumps(description)}))
 
     def _mean(self, raw: Any, finish: Callable[[Tensor, str], Tensor]) -> Tensor:
+        tables = [part.encoding for part in self.parts if isinstance(part.encoding, TableEncoding)]
+        if len(tables) == len(self.parts) and len({table.columns for table in tables}) == 1:
+            # A table is read once for all parts, and is never in memory whole.
+            return torch.cat([self._mean_at_once(batch, finish) for batch in tables[0].batches(raw)])
+        return self._mean_at_once(raw, finish)
+
+    def _mean_at_once(self, raw: Any, finish: Callable[[Tensor, str], Tensor]) -> Tensor:
         if isinstance(raw, Iterator):
             raw = list(raw)  # Each encoding reads it.
         total, whole = torch.zeros((), dtype=torch.float64), sum(part.weight for part in self.parts)

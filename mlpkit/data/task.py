@@ -16,6 +16,19 @@ from mlpkit.data.splits import hold_out, shuffler
 from mlpkit.errors import InputError
 
 
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where the rows of a task made from a table came from. Each array is (rows,), in the order of `x`."""
+
+    files: tuple[str, ...]
+    file: np.ndarray  # places in `files`
+    rows: np.ndarray  # each row's line in its file, from 1
+    targets: tuple[str, ...]
+    account: str  # how each column was read, for printing
+    groups: np.ndarray | None  # No split may part the rows that share a number here.
+    times: np.ndarray | None  # Held-out rows must be later than training rows.
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Task:
     """Tasks that differ only in their split share `x` and `y`, so never change these in place.
@@ -32,6 +45,7 @@ class Task:
     test: Tensor
     encoding: Encoding
     decoding: Decoding
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         rows = len(self.x)
@@ -62,7 +76,7 @@ class Task:
         split_seed: int = 0,
         input_names: Sequence[str] | None = None,
     ) -> Self:
-        """Split x: (rows, inputs) and y: (rows,) or (rows, targets), and standardise without the test rows.
+        """Split x: (rows, inputs) and y: (rows,) or (rows, targets), and standardise without test rows.
 
         Floating-point or many-column `y` means regression, unless `regression` says otherwise. `validation`
         and `test` are shares of all rows. Each class gives its share; with `groups`: (rows,), no group is
@@ -74,7 +88,8 @@ class Task:
         )
         if values.ndim != 2 or not values.size or targets.ndim not in (1, 2) or len(targets) != len(values):
             raise InputError(
-                f"x must be (rows, inputs) and y (rows,) or (rows, targets), got {values.shape} and {targets.shape}."
+                "x must be (rows, inputs) and y (rows,) or (rows, targets), "
+                f"got {values.shape} and {targets.shape}."
             )
         if groups is not None and (groups := np.asarray(groups)).shape != (len(values),):
             raise InputError(f"groups must have a value for each of {len(values)} rows, got {groups.shape}.")
@@ -97,7 +112,8 @@ class Task:
         train, validated = hold_out(seen, validation / (1 - test), generator, strata=numbers, groups=groups)
         if numbers is None:
             targets = finite_numbers("y", targets)
-            decoding = Values.learn(targets, seen, _names(getattr(y, "columns", None), "y", targets))
+            named = None if getattr(y, "name", None) is None else [y.name]
+            decoding = Values.learn(targets, seen, _names(getattr(y, "columns", named), "y", targets))
             encoded = decoding.encode(targets)
         else:
             encoded = torch.from_numpy(numbers)

@@ -1,0 +1,132 @@
+"""Work out from a sample of its cells what a column holds, and whether it can teach anything."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mlpkit.data.tables.cells import NO_VALUE, Cells, fold, is_missing, key
+from mlpkit.data.tables.column import TRUTH, Column
+from mlpkit.data.tables.dates import could_be_dates, is_date
+from mlpkit.data.tables.names import unnamed, words_in
+from mlpkit.data.tables.numbers import is_symbol, plain_numbers, unit_of
+
+_FEW = 15  # among no more distinct numbers than this, a "3+" that recurs is a label and not a typing error
+_JUDGED = 1000  # distinct values
+_ID_WORDS = {"id", "uid", "uuid", "guid"}
+_WEAK_ID_WORDS = {"no", "nr", "num", "number", "key", "index", "idx", "code", "row", "rownames", "serial"}
+_CODE_WORDS = {"zip", "zipcode", "postcode", "plz"}
+_DATE_WORDS = {"date", "datum", "fecha"}
+
+
+def infer(cells: Cells, place: int, given: str | None) -> Column:
+    """`given` is the type that the user or the file has stated."""
+    words, kind = words_in(cells.name), cells.values.type
+    if given is None and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+        given = "date"
+    if given == "date":
+        return Column(cells.name, place, given)
+    if given == "number" or (given is None and not pa.types.is_boolean(kind) and not _zero_padded(cells)):
+        numbers = plain_numbers(cells)
+        numbers = plain_numbers(cells, "comma") if numbers is None else numbers
+        if numbers is None:
+            if column := _written(cells, place, given):
+                return column
+        elif (
+            given is None and _DATE_WORDS.intersection(words) and could_be_dates(numbers[~np.isnan(numbers)])
+        ):
+            return Column(cells.name, place, "date")
+        elif given or not (_is_code(words) and _whole(numbers)):
+            return Column(cells.name, place, "number")
+    keys = {key(text) for text in _counts(cells) if not is_missing(text)}
+    boolean = given == "boolean" or (keys <= TRUTH.keys() and len(keys) == len({TRUTH[k] for k in keys}) == 2)
+    return Column(cells.name, place, "boolean" if boolean else "category", signs="+" in keys)
+
+
+def _is_code(words: list[str]) -> bool:
+    return words[-1] in _ID_WORDS or words[0] == "id" or words[-1] in _CODE_WORDS or _is_postal(words)
+
+
+def _is_postal(words: list[str]) -> bool:
+    return words[-2:] in (["zip", "code"], ["post", "code"], ["postal", "code"])
+
+
+def _whole(numbers: np.ndarray) -> bool:
+    return bool((np.isnan(numbers) | (numbers == np.floor(numbers))).all())
+
+
+def _zero_padded(cells: Cells) -> bool:
+    """Five digits or more that start with 0 are a postcode or an account, not a quantity."""
+    return cells.first(r"^\s*0\d{4,}\s*$") is not None and cells.first(r"\d[.,]\d") is None
+
+
+def _counts(cells: Cells, most: int | None = _JUDGED) -> dict[str, int]:
+    counted = pc.value_counts(cells.text().drop_null())
+    step = 1 + len(counted) // most if most else 1
+    return dict(zip(*(counted.field(part)[::step].to_pylist() for part in ("values", "counts")), strict=True))
+
+
+def _written(cells: Cells, place: int, given: str | None) -> Column | None:
+    """A column of dates, or of numbers with more than digits. Its few misfits are errors later."""
+    counts = {text: count for text, count in _counts(cells).items() if fold(text) not in NO_VALUE}
+    total = sum(counts.values())
+    units = Counter[str | None]()
+    for text, count in counts.items():
+        units[unit_of(text)] += count
+    unit = max((unit for unit in units if unit), key=units.__getitem__, default="")
+    # A symbol may be left off some cells; "5 k" beside "500" is no such case.
+    if not is_symbol(unit) and units[unit] <= units[""]:
+        unit = ""
+    numbers = units[unit] + (units[""] if unit else 0)
+    slips = max(1, total // 50) if len(counts) > _FEW else int(total >= 8)
+    if given or (total and total - numbers <= slips):
+        return Column(cells.name, place, "number", unit=unit)
+    if total and total - sum(count for text, count in counts.items() if is_date(text)) <= slips:
+        return Column(cells.name, place, "date")
+    return None
+
+
+def is_empty(cells: Cells) -> bool:
+    texts = pc.unique(cells.text().drop_null())
+    return len(texts) < 50 and all(map(is_missing, texts.to_pylist()))
+
+
+def left_out(column: Column, cells: Cells, has_header: bool) -> str | None:
+    """Why the column would only let a network memorise rows, if it would."""
+    if column.kind == "category":
+        counts = Counter[str]()
+        for text, count in _counts(cells, None).items():
+            counts[key(text)] += 0 if is_missing(text) else count
+        total, distinct = counts.total(), len(+counts)
+        commonest = max(counts.values(), default=0)
+        if distinct >= 8 and 2 * distinct > total and commonest < max(4, total / 10):
+            return (
+                "free text" if sum(text.count(" ") for text in counts) >= 1.5 * distinct else "an identifier"
+            )
+    elif column.kind == "number" and _identifies(column, cells, has_header):
+        return "an identifier"
+    return None
+
+
+def _identifies(column: Column, cells: Cells, has_header: bool) -> bool:
+    index = has_header and column.name in ("#", "Unnamed: 0", unnamed(0))  # as pandas and R write theirs
+    named = index or words_in(column.name)[-1] in _WEAK_ID_WORDS
+    numbers = plain_numbers(cells) if named or column.place == 0 else None
+    if numbers is None or len(numbers) < 10 or np.isnan(numbers).any() or not _whole(numbers):
+        return False
+    distinct = len(np.unique(numbers)) / len(numbers)
+    if (named and distinct > 0.9) or (numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()):
+        return True
+    # Large measurements are mostly rounded, and serial numbers are not.
+    serial = distinct > 0.9 and np.median(numbers) >= 100_000 and np.mean(numbers % 10 == 0) < 0.2
+    return bool(column.name == unnamed(0) and serial)
+
+
+def fits_float32(column: Column, cells: Cells) -> bool:
+    """Whether single precision keeps the differences between these numbers."""
+    numbers = plain_numbers(cells, column.decimal or "point") if column.kind == "number" else None
+    if numbers is None or not len(numbers := numbers[np.isfinite(numbers)]):
+        return column.kind == "number"
+    middle = abs(float(np.median(numbers)))
+    return middle <= 1000 * float(np.ptp(numbers)) or (middle < 1e6 and _whole(numbers))

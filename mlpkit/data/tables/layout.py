@@ -1,0 +1,259 @@
+"""Tell a sheet's data from what people put around it: titles, a header, units, empty rows, totals, notes."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mlpkit.data.tables.cells import NO_VALUE, Cells, fold
+from mlpkit.data.tables.dates import is_date
+from mlpkit.data.tables.names import distinct_names, name_key
+from mlpkit.data.tables.numbers import read_number, unit_of
+from mlpkit.data.tables.source import Chunk
+from mlpkit.errors import InputError
+
+HEAD_ROWS = 100
+TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)( \(.*\))?:?")
+_JUDGED_COLUMNS = 60
+_YEAR = re.compile(r"(1[89]|20)\d\d")
+
+Rows = list[tuple[int, list[str]]]  # the cells of each row, with its number
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str]  # as written, and all blank if there is none
+    has_header: bool
+    start: int  # the number of the first row of data
+    left: int  # how many empty columns come before the table
+    skipped: dict[int, str]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return distinct_names(self.header)
+
+
+@lru_cache(maxsize=8192)
+def is_value(cell: str) -> bool:
+    return unit_of(cell) is not None or is_date(cell)
+
+
+def is_word(cell: str) -> bool:
+    return fold(cell) not in NO_VALUE and not is_value(cell)
+
+
+def find_layout(head: Rows, file: str, header: bool | int | None, expected: Collection[str] | None) -> Layout:
+    """`expected` holds the names that a model was trained on, and is empty if its file had no header."""
+    width = max((len(row) for _, row in head), default=0)
+    rows = [(n, [cell.strip() for cell in row] + [""] * (width - len(row))) for n, row in head]
+    rows = [(n, row) for n, row in rows if any(row)]
+    if not rows:
+        raise InputError(f"{file} is empty.")
+    judge = _Judge([(n, row[:_JUDGED_COLUMNS]) for n, row in rows])
+    if header is None or isinstance(header, bool):
+        found = None if header is False else _naming(rows, expected)
+        if found is None and header is not False:
+            found = judge.header(words_suffice=expected is None or bool(expected))
+        has_header = found is not None or bool(header)
+        top = judge.top() if found is None else found
+    else:
+        has_header, top = True, next((i for i, (n, _) in enumerate(rows) if n == header), -1)
+        if top < 0:
+            raise InputError(f"header={header}, but that row of {file} is empty or past row {HEAD_ROWS}.")
+    skipped = {n: "above the table" for n, _ in rows[:top]}
+    start = rows[top][0] + has_header
+    if has_header and judge.has_units(top + 1):
+        skipped[rows[top + 1][0]], start = "units", rows[top + 1][0] + 1
+    if has_header:
+        names = [rows[top][1][0].removeprefix("# "), *rows[top][1][1:]]
+        used = [c for c in range(width) if any(row[c] for _, row in rows[top:])]
+        left, right = (
+            used[0],
+            max(c for c in used if names[c] or _mostly(row[c] for _, row in rows[top + 1 :])),
+        )
+        return Layout(names[left : right + 1], True, start, left, skipped)
+    # Without names an empty column may be a missing value, and only its place says which.
+    lengths = [len(row) for n, row in head if n >= start and any(row)]
+    return Layout([""] * max(lengths, key=lengths.count), False, start, 0, skipped)
+
+
+def _mostly(flags: Iterator[object]) -> bool:
+    return sum(1 if flag else -1 for flag in flags) > 0
+
+
+def _naming(rows: Rows, expected: Collection[str] | None) -> int | None:
+    """The row that holds most of the expected names."""
+    keys = {name_key(name) for name in expected or ()}
+    counts = [len(keys.intersection(map(name_key, row))) for _, row in rows[: 30 if keys else 0]]
+    return counts.index(max(counts)) if counts and 2 * max(counts) > len(keys) else None
+
+
+class _Judge:
+    """Compares the first rows with the ones below them."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.numbers, self.rows = [n for n, _ in rows], [row for _, row in rows]
+        body = self.rows[len(rows) // 2 :]
+        self.usual = int(np.median([sum(map(bool, row)) for row in body]))
+        self.columns = [
+            [cell for cell in column if fold(cell) not in NO_VALUE] for column in zip(*body, strict=True)
+        ]
+        self.typed = [c for c, column in enumerate(self.columns) if _mostly(map(is_value, column))]
+
+    def top(self) -> int:
+        """The first row of the table, which is the first with a value or with most cells filled."""
+        for index, row in enumerate(self.rows):
+            filled = sum(map(bool, row))
+            if row[0].startswith("#") and filled < self.usual:
+                continue
+            if 2 * filled > self.usual or any(is_value(row[c]) for c in self.typed):
+                return index
+        return 0
+
+    def header(self, words_suffice: bool) -> int | None:
+        if not self.typed and not words_suffice:
+            return None
+        found, fullest = None, 0
+        for index, row in enumerate(self.rows[:30]):
+            cells = [cell for cell in row if cell]
+            size = len(set(cells)) if all(map(is_word, cells)) else len(cells)
+            after_gap = index and self.numbers[index] > self.numbers[index - 1] + 1
+            # A block of export details can be as wide as a narrow table, but a gap follows it.
+            restarts = after_gap and index <= 10 and size >= max(fullest, self.usual) and self.typed
+            repeats = found is not None and row == self.rows[found]
+            if (size > fullest or restarts) and not repeats and 2 * size > self.usual and self._names(index):
+                found = index
+            fullest = max(fullest, 0 if row[0].startswith("#") and row[0] != "#" else size)
+        top = self.top()
+        if found is None and self._counts_columns(self.rows[top]):
+            return top
+        return found
+
+    def _names(self, index: int) -> bool:
+        row = self.rows[index]
+        if len(self.rows) == 1:
+            return not any(map(is_value, row))
+        if not self.typed:
+            below = self.rows[index + 1 :]
+            if 10 * below.count(row) < len(below):  # Joined files repeat their header, but seldom.
+                below = [other for other in below if other != row]
+            columns = zip(row, zip(*below, strict=True), strict=False)
+            recurs = [
+                cell in column for cell, column in columns if cell and 2 * len(set(column)) <= len(column)
+            ]
+            return index == self.top() and (not recurs or 2 * sum(recurs) < len(recurs))
+        named = [c for c in self.typed if fold(row[c]) not in NO_VALUE]
+        words = [c for c in named if is_word(row[c])]
+        years = [
+            c for c in named if _YEAR.fullmatch(row[c]) and not _mostly(map(_YEAR.fullmatch, self.columns[c]))
+        ]
+        return bool(words or len(years) > 1) and 2 * len(words + years) > len(named)
+
+    def _counts_columns(self, row: Sequence[str]) -> bool:
+        """Whether the row reads 0, 1, 2 and on, as pandas names columns, or has a word above numbers only."""
+        digits = [cell for cell in row if is_value(cell)]
+        fractions = all("." in cell for c in self.typed for cell in self.columns[c])
+        if len(digits) >= 3 - fractions and digits == [str(n) for n in range(len(digits))] and self.rows[1:]:
+            return True
+        return any(is_word(row[c]) and not any(map(is_word, self.columns[c])) for c in self.typed)
+
+    def has_units(self, index: int) -> bool:
+        if index + 1 >= len(self.rows):
+            return False
+        row, below = self.rows[index], self.rows[index + 1 :]
+        return (
+            any(is_word(row[c]) for c in self.typed)
+            and not any(is_value(cell) for cell in row)
+            and not any(is_word(cell) and cell == other[c] for other in below for c, cell in enumerate(row))
+        )
+
+
+def data_rows(chunks: Iterator[Chunk], layout: Layout) -> Iterator[Chunk]:
+    """The chunks without empty rows or the header again, and without the totals and notes below the data."""
+    held = None
+    for chunk in chunks:
+        unwanted = _rows_reading(chunk, [""] * len(layout.names))
+        if layout.has_header:
+            repeats = _rows_reading(chunk, layout.header)
+            layout.skipped.update(dict.fromkeys(chunk.rows[repeats].tolist(), "the header again"))
+            unwanted = np.concatenate([unwanted, repeats])
+        if len(unwanted):
+            chunk = chunk.take(np.delete(np.arange(len(chunk.rows)), unwanted))
+        if len(chunk.rows):
+            if held is not None:
+                yield held
+            held = chunk
+    if held is not None:
+        end = len(held.rows)
+        for index in range(end - 1, max(end - 8, 0), -1):
+            if _is_total(held, index):
+                if all(_is_note(held, below) for below in range(index + 1, end)):
+                    end = index
+            elif held.rows[index] > held.rows[index - 1] + 1 and all(
+                _is_note(held, i) for i in range(index, end)
+            ):
+                end = index
+        layout.skipped.update(dict.fromkeys(held.rows[end:].tolist(), "totals or notes"))
+        yield held.take(np.arange(end))
+
+
+def _rows_reading(chunk: Chunk, texts: list[str]) -> np.ndarray:
+    found = np.arange(len(chunk.rows))
+    for column, text in zip(chunk.columns, texts, strict=True):
+        if len(found):
+            cells = pc.utf8_trim(column.take(found).cast(pa.string()), " \t\xa0\ufeff").fill_null("")
+            found = found[pc.equal(cells, text).to_numpy(False)]
+    return found
+
+
+def _row(chunk: Chunk, index: int) -> list[str]:
+    cells = [column[index].as_py() for column in chunk.columns[:_JUDGED_COLUMNS]]
+    return ["" if cell is None else fold(str(cell)) for cell in cells]
+
+
+def _above(chunk: Chunk, column: int, index: int) -> list[str]:
+    cells = Cells("", chunk.columns[column][:index], chunk.rows, "").text().drop_null().to_pylist()
+    return [cell.strip().casefold() for cell in cells]
+
+
+def _is_note(chunk: Chunk, index: int) -> bool:
+    first, *rest = _row(chunk, index)
+    return bool(rest) and not any(rest) and is_word(first) and first not in _above(chunk, 0, index)
+
+
+def _is_total(chunk: Chunk, index: int) -> bool:
+    """A label such as "Total" may be a category, so it takes a second sign. So do sums with no label."""
+    row = _row(chunk, index)
+    labels = [c for c, cell in enumerate(row) if is_word(cell)]
+    if not labels:
+        values = [c for c, cell in enumerate(row) if is_value(cell)]
+        return (
+            index >= 5
+            and 0 < len(values) < len(row)
+            and all(_is_sum(chunk, c, index, row[c]) for c in values)
+        )
+    if not TOTAL.fullmatch(row[labels[0]]):
+        return False
+    above = _above(chunk, labels[0], index)
+    return row[labels[0]] not in above and (
+        index >= 1000
+        or _mostly(map(is_value, above[:20]))
+        or (index >= 5 and "" in row and len(labels) == 1)
+        or (
+            index >= 2 and any(_is_sum(chunk, c, index, cell) for c, cell in enumerate(row) if is_value(cell))
+        )
+    )
+
+
+def _is_sum(chunk: Chunk, column: int, index: int, cell: str) -> bool:
+    above = _above(chunk, column, index)
+    for decimal in ("point", "comma"):
+        if (total := read_number(cell, decimal)) and total[0]:
+            parts = [number[0] for text in above if (number := read_number(text, decimal)) and number[0]]
+            if len(parts) > 1 and abs(sum(parts) - total[0]) <= 1e-6 * abs(total[0]):
+                return True
+    return False

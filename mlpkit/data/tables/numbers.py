@@ -1,0 +1,127 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, (12) and 12-, $5 and 5 kg."""
+
+import math
+import re
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, fold
+
+_CURRENCY = r"(?:[a-z]{0,2}\$|[€£¥₹₩₽]|usd|eur|gbp|chf)"
+_UNIT = rf"{_CURRENCY}|%|°[cf]?|[kmc]?[gm]|m?[sl]|h|lbs?|k?wh?|[kmg]b|(?<= )[^\W\d_][\w/]*"
+_WRITTEN = re.compile(
+    rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY})? ?(?P<open>[-(]?)"
+    rf"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?)(?P<power>e[-+]?\d+)?(?P<close>[-)]?) ?(?P<after>{_UNIT})?"
+)
+_DIGITS = {
+    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}})(?:[{point}](\d*))?")
+    for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
+}
+_CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_COMMON_MARKERS = pa.array(["", "NA", "N/A", "n/a", "?", "-", "null", "NULL", "None", "#N/A"])
+# Spellings that only one decimal mark can explain.
+_PROOF = {
+    mark: rf"[{point}](\d{{1,2}}|\d{{4,}})([^\d.,]|$)|(^|[^\d.,])(0?|\d{{4,}})[{point}]\d"
+    rf"|[{group}' ]\d{{3}}[{point}]\d|\d[{group}]\d{{3}}[{group}]\d{{3}}|[{point}]\d+[eE][-+]?\d"
+    for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
+}
+
+
+def read_number(text: str, decimal: str) -> tuple[float, str] | None:
+    """One cell's value and unit, or None if it is no number. A time of day is a number of hours."""
+    text = fold(text).translate(_SIGNS)
+    if text.lstrip("+-") in ("inf", "infinity", "∞"):
+        return math.inf, ""
+    if clock := _CLOCK.fullmatch(text):
+        return int(clock[1]) + int(clock[2]) / 60 + float(clock[3] or 0) / 3600, ""
+    bracketed = text.startswith("(") and text.endswith(")")
+    parts = _WRITTEN.fullmatch(text[1:-1] if bracketed else text) if len(text) < 100 else None
+    digits = parts and _DIGITS[decimal].fullmatch(parts["digits"])
+    if not parts or not digits:
+        return None
+    signs = parts["sign"] + parts["open"] + parts["close"] + "()" * bracketed
+    if signs not in ("", "+", "-", "()"):
+        return None
+    whole = re.sub(r"\D", "", digits[1])
+    value = float(f"0{whole}.{digits[2] or 0}{parts['power'] or ''}")
+    return (value if signs in ("", "+") else -value), (parts["before"] or "") + (parts["after"] or "")
+
+
+def unit_of(text: str) -> str | None:
+    """The unit of a number under either decimal mark: empty if it has none, and None if it is no number."""
+    number = read_number(text, "point") or read_number(text, "comma")
+    return number and number[1]
+
+
+def is_symbol(unit: str) -> bool:
+    return re.fullmatch(f"{_CURRENCY}|%", unit) is not None
+
+
+def proven_mark(cells: Cells) -> str | None:
+    """The decimal mark, if the column shows exactly one."""
+    proven = [mark for mark, proof in _PROOF.items() if cells.first(proof) is not None]
+    return proven[0] if len(proven) == 1 else None
+
+
+def check_unambiguous(cells: Cells, marks: str) -> None:
+    """For a column whose decimal mark is unknown: refuse a number that holds one of `marks`."""
+    index = cells.first(rf"\d[{marks}]\d")
+    if index is not None:
+        raise cells.error(
+            index,
+            "is ambiguous: its mark may separate thousands. Set decimal=point or decimal=comma.",
+        )
+
+
+def plain_numbers(cells: Cells, decimal: str = "point") -> np.ndarray | None:
+    """The values, if all are typed numbers or bare digits. Most columns are, and this is quick."""
+    values = cells.values
+    if not cells.is_text:
+        if pa.types.is_temporal(values.type):
+            return None
+        return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if decimal == "comma":
+        if pc.any(pc.match_substring(values, ".")).as_py():
+            return None
+        values = pc.replace_substring(values, ",", ".")
+    # A cast is slow to fail, so a few cells go first.
+    with suppress(pa.ArrowInvalid):
+        values[:16].cast(pa.float64())
+        return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    values = pc.ascii_trim_whitespace(values)
+    values = pc.if_else(pc.is_in(values, _COMMON_MARKERS), None, values)
+    with suppress(pa.ArrowInvalid):
+        values[:16].cast(pa.float64())
+        return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return None
+
+
+def parse_numbers(cells: Cells, decimal: str | None, unit: str = "") -> np.ndarray:
+    """Float64, with NaN for missing cells. A cell may carry `unit`, but no other."""
+    values = plain_numbers(cells, decimal or "point")
+    if values is None:
+        if decimal is None:
+            check_unambiguous(cells, ",")
+
+        def convert(text: str) -> float:
+            number = read_number(text, decimal or "point")
+            if number and number[1] in ("", unit):
+                return number[0]
+            if fold(text) in NO_VALUE:
+                return math.nan
+            raise cells.error(
+                pc.index(cells.text(), text).as_py(),
+                f"is not a number{f' in {unit}' if unit else ''} like the rest of its column. {FIX}",
+            )
+
+        values = cells.map(convert, math.nan)
+    endless = np.abs(values) > np.finfo(np.float32).max
+    if endless.any():
+        raise cells.error(
+            int(endless.argmax()), "is infinite or too large. Correct it, or list it under missing."
+        )
+    return values

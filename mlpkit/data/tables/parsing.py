@@ -1,0 +1,59 @@
+"""Turn a column's cells into values, a chunk at a time."""
+
+import mmap
+
+import numpy as np
+import pyarrow.compute as pc
+
+from mlpkit.data.tables.cells import Cells, is_missing, key, tidy
+from mlpkit.data.tables.column import Column, Field
+from mlpkit.data.tables.dates import parse_dates
+from mlpkit.data.tables.numbers import parse_numbers
+
+
+class Collector:
+    """Gathers one column. Its buffer is mapped, so that an outgrown one goes back to the system at once."""
+
+    def __init__(self, column: Column, narrow: bool = False) -> None:
+        self.column = column
+        self._dtype = np.dtype(np.int32 if column.labelled else np.float32 if narrow else np.float64)
+        self._buffer, self._count = np.empty(0, self._dtype), 0
+        self._keys: dict[str, int] = {}
+        self._codes: dict[str, int] = {}
+        self._counts: dict[str, int] = {}
+
+    def parse(self, cells: Cells, column: Column) -> np.ndarray:
+        """`column` is this collector's own, as the file of `cells` spells it."""
+        if column.kind == "number":
+            return parse_numbers(cells, column.decimal, column.unit)
+        if column.kind == "date":
+            return parse_dates(cells, column.date_order)
+        coded = cells.text().dictionary_encode()
+        places = coded.indices.fill_null(-1).to_numpy()
+        texts = coded.dictionary.to_pylist()
+        for text, count in zip(texts, np.bincount(pc.drop_null(coded.indices)).tolist(), strict=True):
+            if text not in self._codes:
+                missing = is_missing(text) and not (column.signs and text.strip() == "-")
+                self._codes[text] = -1 if missing else self._keys.setdefault(key(text), len(self._keys))
+            self._counts[text] = self._counts.get(text, 0) + count
+        return np.array([*map(self._codes.get, texts), -1], np.int32)[places]
+
+    def add(self, values: np.ndarray) -> None:
+        end = self._count + len(values)
+        if not self._count:
+            self._buffer = np.array(values, self._dtype)
+        else:
+            if end > len(self._buffer):
+                pages = mmap.mmap(-1, 4 * end * self._dtype.itemsize, access=mmap.ACCESS_COPY)
+                old, self._buffer = self._buffer, np.frombuffer(pages, self._dtype)
+                self._buffer[: self._count] = old[: self._count]
+            self._buffer[self._count : end] = values
+        self._count = end
+
+    def field(self) -> Field:
+        commonest = {
+            self._codes[text]: text
+            for text in sorted(self._counts, key=self._counts.__getitem__, reverse=True)[::-1]
+        }
+        labels = tuple(tidy(commonest[code]) for code in range(len(self._keys)))
+        return Field(self.column, self._buffer[: self._count], tuple(self._keys), labels)

@@ -1,0 +1,52 @@
+"""Settle how one file writes its numbers and dates.
+
+The user's option comes first, then what the column itself proves, then what the file's other columns prove.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mlpkit.data.tables.cells import Cells
+from mlpkit.data.tables.column import Column
+from mlpkit.data.tables.dates import EITHER_ORDER, proven_order
+from mlpkit.data.tables.numbers import check_unambiguous, proven_mark
+from mlpkit.data.tables.options import FileOptions
+
+
+def spelled(
+    columns: Sequence[Column], samples: Sequence[Cells], separator: str | None, options: FileOptions
+) -> list[Column]:
+    pairs = list(zip(columns, samples, strict=True))
+    marks = {column: proven_mark(cells) for column, cells in pairs if column.kind == "number"}
+    orders = {column: proven_order(cells) for column, cells in pairs if column.kind == "date"}
+    # A workbook's true numbers are turned to text with a point, whatever its other columns hold.
+    mark = _agreed(list(marks.values())) if separator else None
+    order = _agreed(list(orders.values()))
+    return [
+        replace(column, decimal=options.decimal or marks[column] or mark)
+        if column in marks
+        else replace(column, date_order=options.date_order or orders[column] or order)
+        if column in orders
+        else column
+        for column in columns
+    ]
+
+
+def _agreed(answers: list[str | None]) -> str | None:
+    given = set(answers) - {None}
+    return given.pop() if len(given) == 1 else None
+
+
+def in_doubt(column: Column, cells: Cells, separator: str | None) -> bool:
+    if column.kind == "date":
+        return column.date_order is None and cells.first(EITHER_ORDER) is not None
+    marks = ".," if separator == ";" else ","
+    return column.kind == "number" and column.decimal is None and cells.first(rf"\d[{marks}]\d") is not None
+
+
+def check_points(columns: Sequence[Column], samples: Sequence[Cells], separator: str | None) -> None:
+    """1.234 is a fraction, except where semicolons or other columns hint at decimal commas."""
+    if separator == ";" or any(column.decimal == "comma" for column in columns):
+        for column, cells in zip(columns, samples, strict=True):
+            if column.kind == "number" and column.decimal is None:
+                check_unambiguous(cells, ".,")

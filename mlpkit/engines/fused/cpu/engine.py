@@ -29,7 +29,7 @@ class CpuEngine:
             job["classifying"] = labels.min() >= 0
             job["far"] = x.nbytes + targets.nbytes > NEAR_BYTES
         job = self.training.job
-        job["optimizer"], job["shuffle"] = ADAM if recipe.optimizer == "adam" else SGD, recipe.shuffle
+        job["optimizer"] = ADAM if recipe.optimizer == "adam" else SGD
         job["beta2"] = job["exact_beta2"] = recipe.beta2
         job["rest2"], job["epsilon"] = 1 - recipe.beta2, recipe.epsilon
 
@@ -58,9 +58,8 @@ class CpuEngine:
         counter, stop = apart(np.zeros(1, np.int64)), apart(np.zeros(1, np.int64))
 
         def work() -> None:
-            torch.set_flush_denormal(
-                True
-            )  # For this thread only. Momentum decays through the slow denormals.
+            # Momentum decays through the denormals, which are slow. This setting is the thread's own.
+            torch.set_flush_denormal(True)
             job, layers, _tables, memory = layout.allocate(self.examples)
             order = np.zeros(WINDOW + SOON + 16, np.int32)
             self.kernel(job, layers, memory, order, counter, stop, *shared)

@@ -20,7 +20,7 @@ SGD, ADAM, GATHER = range(3)  # What becomes of a tile's gradient. GATHER keeps 
 GRADIENT = 3  # The plane that GATHER fills.
 GAUSSIAN = len(KINDS)
 WINDOW = 1024  # Rows put in order at once.
-SOON = 8  # Rows between asking memory for one and using it.
+SOON = 12  # Rows between asking memory for one and using it.
 TILE_BYTES = 2**18  # For a tile of the widest layer.
 X, TARGETS, WEIGHT, LABELS = range(4)  # The rows of `job.examples`.
 SCORING_TILE = 48
@@ -35,14 +35,15 @@ def _record(**fields: tuple[type | np.dtype, str]) -> np.dtype:
 
 @functools.cache
 def job_type(real: np.dtype) -> np.dtype:
-    """What all layers share. The kernel updates it as it goes."""
+    """What all layers share. The kernel updates it as it goes.
+
+    `run` is the most examples in a run of `lookahead`, or 0. `far` says that x is worth prefetching.
+    """
     return _record(
         examples=(np.uint64, "examples"),
         lookahead=(np.uint64, "momenta responses overlaps by_weights by_momenta past scaled"),
-        fixed=(
-            np.int64,
-            "depth plane tile run batch_size optimizer shuffle cross_entropy classifying learning far",
-        ),
+        sizes=(np.int64, "depth plane tile run batch_size most_unshuffled"),
+        choices=(np.int64, "optimizer cross_entropy classifying learning far"),
         exact=(np.float64, "exact_beta2 epsilon"),
         tile=(np.int64, "action carried"),  # `carried`: earlier tiles of the batch have left their gradient.
         totals=(np.float64, "loss"),
@@ -107,6 +108,10 @@ class Layout:
         most = int(np.clip(TILE_BYTES // real.itemsize // layers["length"].max(), 32, 256)) // 16 * 16
         job["batch_size"] = recipe.batch_size if learning else min(most, SCORING_TILE)
         job["tile"] = min(job["batch_size"], most)
+        # Within one batch, order matters only to dropout, and memory is quicker to read in order.
+        job["most_unshuffled"] = np.iinfo(np.int64).max
+        if learning and recipe.shuffle:
+            job["most_unshuffled"] = 0 if layers["drop_below"].any() else recipe.batch_size
         if learning and isinstance(network, MLP) and (recipe.optimizer, recipe.batch_size) == ("sgd", 1):
             self._look_ahead(job, layers[0], layers[1])
         for layer in layers:

@@ -82,7 +82,7 @@ def _move(job: Record, inputs: Record, plane: Value, flat: Address, inward: bool
 @staged
 def arrange(job: Record, order: Address, rows: Address, count: Value, start: Value, length: Value) -> None:
     """Fill `order` with the rows that come from position `start` on. Past the last, it repeats."""
-    total, key, shuffle = count.to(INT32), job.key, job.shuffle != 0
+    total, key, shuffle = count.to(INT32), job.key, count > job.most_unshuffled
     bits = 31 - Value(now.builder.ctlz(total.ir, BIT(0)))
     for at in loop(length + SOON + 15, 16):
         positions = minimum(count_from(start + at, 16), total - 1)
@@ -149,25 +149,23 @@ def _fetch(job: Record, inputs: Record, order: Address, rows: Count) -> None:
     examples, count, values = job.examples, inputs.units, inputs.values
     x, whole = examples[X], count & -now.lanes
     rest = count_from(whole, now.lanes) < count.to(INT32)
-    for in_place in either(whole == count):  # Rows that need no padding need no copy.
-        for row in loop(rows):
-            source = x + order[row].to(INT64) * count
-            if in_place:
-                values[row] = source
-                continue
-            target = values[row]
-            for at, width in blocks(whole, vectors(4, 1)):
-                target[at] = (source + at).load(width)
-            target[whole] = (source + whole).load_where(rest)
-    with when(job.far != 0):
-        outputs, line = (inputs + job.depth).units, 512 // now.bits
-        for row in loop(rows):
+    far, outputs, line = job.far != 0, (inputs + job.depth).units, 512 // now.bits
+    for row in loop(rows):
+        with when(far):
             soon = order[row + SOON].to(INT64)
             for at in loop(minimum(count, 4 * line) + (2 * line - 1), line):
                 (x + soon * count + at).prefetch()
             (examples[TARGETS] + soon * outputs).prefetch()
             (examples[WEIGHT] + soon).prefetch()
             (examples[LABELS].view(INT32) + soon).prefetch()
+        source, target = x + order[row].to(INT64) * count, values[row]
+        for in_place in either(whole == count):  # Rows that need no padding need no copy.
+            if in_place:
+                values[row] = source
+                continue
+            for at, width in blocks(whole, vectors(4, 1)):
+                target[at] = (source + at).load(width)
+            target[whole] = (source + whole).load_where(rest)
 
 
 def _drop(job: Record, layer: Record, position: Value, rows: Count) -> None:

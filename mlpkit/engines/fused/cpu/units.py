@@ -129,7 +129,7 @@ def judge(job: Record, layer: Record, order: Address, rows: Count) -> None:
                 for nets, targets, delta, weight in examples():
                     loss.add(weight * _softmax_errors(layer, nets, targets, delta, weight * share, entropy))
                 continue
-            for unit, width, live in _strips(layer, (1,)):
+            for unit, width, live in _strips(layer, (2, 1)):
                 bias = (biases + unit).load(width)
                 for nets, targets, delta, weight in examples():
                     nets[unit] = z = (nets + unit).load(width) + bias
@@ -141,7 +141,7 @@ def judge(job: Record, layer: Record, order: Address, rows: Count) -> None:
                         if entropy
                         else 0.5 * (y - target) * (y - target)
                     )
-                    loss.add(weight * where(live, own, 0.0))
+                    loss.add(weight * where(live, own, 0.0).sum(now.lanes))
     job.loss += loss.get().sum().to(ir.DoubleType())
     with when(job.classifying != 0):
         _count_right(job, layer, order, rows)

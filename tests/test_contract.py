@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import os
 from dataclasses import dataclass, field
 
 import lightning
@@ -16,6 +17,12 @@ from mlpkit.engines import Choice
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-4}
 SGD = {"optimizer": "sgd", "lr": 0.01, "momentum": 0.9}
 ADAM = {"optimizer": "adam", "lr": 0.001}
+QUIET = {
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+}
 
 
 @dataclass
@@ -131,6 +138,43 @@ def test_engine_matches_reference(engine, device, name, dtype):
     check(name, dtype, 2, engine, device)
 
 
+@pytest.fixture
+def interpreted(monkeypatch, needs):
+    """Makes engine="fused" run the Triton kernels in their interpreter, cut as for float32 on a GPU."""
+    needs(package="triton")
+    if os.environ.get("TRITON_INTERPRET") != "1":
+        pytest.skip("the kernels run on the GPU here")
+    from triton.runtime import interpreter
+
+    from mlpkit.engines.fused.cuda.cuts import cut_for
+    from mlpkit.engines.fused.cuda.engine import CudaEngine
+
+    def build(self, population, recipe, examples):
+        cut = cut_for(population.template.sizes, recipe.batch_size, recipe.optimizer == "adam", False)
+        return CudaEngine(population, recipe, examples, cut)
+
+    # The interpreter patches Triton's modules anew in every call inside a kernel, which takes most of its time.
+    patch, patched = interpreter._patch_lang, {}
+
+    def patch_once(function):
+        if function.__name__ in ("train", "score"):
+            patched.clear()
+        if function.__module__ not in patched:
+            patched[function.__module__] = patch(function)
+        return patched[function.__module__]
+
+    monkeypatch.setattr(interpreter, "_patch_lang", patch_once)
+    original = Choice.build
+    monkeypatch.setattr(
+        Choice, "build", lambda self, *rest: (build if self.engine == "fused" else original)(self, *rest)
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_interpreted_triton_matches_reference(interpreted, name):
+    check(name, torch.float64, 1, "fused", "cpu")
+
+
 @pytest.mark.parametrize("dtype", TOLERANCE, ids=["float64", "float32"])
 @pytest.mark.parametrize("name", [name for name in CASES if "dropout" not in name])
 def test_network_module_matches_reference(name, dtype):
@@ -143,8 +187,6 @@ def test_network_module_matches_reference(name, dtype):
     module = NetworkModule(copy.deepcopy(start), **options)
     loader = DataLoader(TensorDataset(x, y), len(x) if batch_size == "full" else batch_size)
     precision = "64-true" if dtype == torch.float64 else "32-true"
-    lightning.Trainer(max_epochs=epochs, accelerator="cpu", precision=precision, barebones=True).fit(
-        module, loader
-    )
+    lightning.Trainer(max_epochs=epochs, accelerator="cpu", precision=precision, **QUIET).fit(module, loader)
     assert distance(start, expected) > 1e-3
     assert distance(module.network, expected) < TOLERANCE[dtype]

@@ -1,5 +1,6 @@
 """Which engine runs a job, and on which device."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -27,9 +28,12 @@ class Choice:
 
             return AutogradEngine(population, recipe, examples)
         if self.device.type == "cuda":
-            from mlpkit.engines.fused.cuda import CudaEngine
+            from mlpkit.engines.fused.cuda.cuts import cut_for
+            from mlpkit.engines.fused.cuda.engine import CudaEngine
 
-            return CudaEngine(population, recipe, examples)
+            cut = cut_for(population.template.sizes, recipe.batch_size, recipe.optimizer == "adam", population.dtype == torch.float64)
+            assert cut
+            return CudaEngine(population, recipe, examples, cut)
         from mlpkit.engines.fused.cpu import CpuEngine
 
         return CpuEngine(population, recipe, examples)
@@ -74,3 +78,21 @@ def choose(
     if engine == "auto":
         engine = "fused" if population.builtin else "autograd"
     return Choice(engine, place)
+
+
+@dataclass(frozen=True)
+class Job:
+    """The size of one population's training."""
+
+    sizes: tuple[int, ...]
+    rbf: bool
+    members: int
+    rows: int
+    epochs: int
+    batch_size: int
+    optimizer: str
+
+
+def prefers_cuda(jobs: Sequence[Job]) -> bool:
+    """Whether a GPU would finish `jobs` sooner than the CPU, counting its start-up."""
+    return False

@@ -1,6 +1,7 @@
 """Lightning modules: one for a whole population, and one for a single network."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -29,7 +30,6 @@ class PopulationModule(LightningModule):
 
     def __init__(self, networks: nn.Module | Sequence[nn.Module], x: Any, y: Any, **options: Any) -> None:
         super().__init__()
-        self.automatic_optimization = False
         self.run = Training(networks, x, y, **options)
         self.logged = int(self.run.state.epoch.max())
         # Lightning counts steps, and so saves checkpoints, only when an optimiser takes them.
@@ -42,11 +42,10 @@ class PopulationModule(LightningModule):
         return _StepCounter([self.counter])
 
     def train_dataloader(self) -> Any:
-        return _Spans(self.run)
+        return itertools.count()
 
-    def training_step(self, batch: int) -> None:
+    def training_step(self, batch: int) -> Tensor:
         self.run.advance()
-        self.optimizers().step()  # type: ignore[union-attr]
         state, names = self.run.state, self.run.curves
         going = self.run.remaining > 0
         reached = int(state.epoch[going].min() if going.any() else state.epoch.max())
@@ -58,9 +57,8 @@ class PopulationModule(LightningModule):
         if means:
             self.log_dict(means[-1], logger=False, prog_bar=True, on_step=True, on_epoch=False, batch_size=1)
         self.logged = max(self.logged, reached)
-
-    def on_train_epoch_end(self) -> None:
-        self.trainer.should_stop = True
+        self.trainer.should_stop |= self.run.done
+        return self.counter.sum()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["population"] = self.run.state.to("cpu").tensors()
@@ -71,19 +69,6 @@ class PopulationModule(LightningModule):
         checkpoint["loops"]["fit_loop"]["epoch_progress"]["current"].update(processed=0, completed=0)
 
 
-class _Spans:
-    """Counts spans for as long as a member has epochs left."""
-
-    def __init__(self, run: Training) -> None:
-        self.run = run
-
-    def __iter__(self) -> Iterator[int]:
-        span = 0
-        while not self.run.done:
-            yield span
-            span += 1
-
-
 class _StepCounter(torch.optim.Optimizer):
     """Changes nothing. It skips `Optimizer`'s own methods, which import the compiler and so take seconds."""
 
@@ -92,6 +77,9 @@ class _StepCounter(torch.optim.Optimizer):
 
     def step(self, closure: Any = None) -> Any:
         return closure() if closure else None
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        pass
 
     def state_dict(self) -> dict[str, Any]:
         return {}

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from mlpkit.engines.memory import free_bytes
+
 SPAN_SECONDS = 1.0  # Long enough to hide the cost of a call, short enough for progress to show.
 FIRST_SPAN_WORK = 5e8  # Weights × rows shown, before the speed is known.
 MAX_SPAN_SCORES = 2**22
@@ -50,11 +52,3 @@ class Pacing:
 
     def took(self, seconds: float, members: int, epochs: int) -> None:
         self.member_epochs = members * epochs * SPAN_SECONDS / max(seconds, 1e-6)
-
-
-def free_bytes(device: torch.device) -> int:
-    """What the card has free, with what PyTorch holds in reserve, within any limit set on this process."""
-    free, total = torch.cuda.mem_get_info(device)
-    used = torch.cuda.memory_allocated(device)
-    allowed = int(total * torch.cuda.get_per_process_memory_fraction(device))
-    return min(free + torch.cuda.memory_reserved(device), allowed) - used

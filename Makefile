@@ -1,0 +1,41 @@
+# `make demo` and `make test` create .venv on first use. VENV=... names another environment.
+VENV ?= .venv
+PYTHON ?= python3
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench test-gpu bench-gpu
+
+demo: $(VENV)/.mlpkit
+	$(BIN)/mlpkit train experiment=digits
+
+test: $(VENV)/.mlpkit-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/.mlpkit-test $(VENV)/.mlpkit-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.mlpkit-bench
+	$(BIN)/python -m benchmarks.grid
+	$(BIN)/python -m benchmarks.sweep --device cpu
+
+# These two install nothing. They run the checkout with the machine's own Python and its PyTorch.
+test-gpu:
+	@$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no CUDA device.')"
+	OMP_NUM_THREADS=2 $(PYTHON) -m pytest -m gpu $(shell $(PYTHON) -c "import xdist; print('-n auto --maxprocesses 12')" 2>/dev/null)
+
+bench-gpu:
+	$(PYTHON) -m benchmarks.gpu
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.mlpkit: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e .
+	@touch $@
+
+$(VENV)/.mlpkit-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e ".[$*]"
+	@touch $@

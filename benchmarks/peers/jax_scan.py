@@ -46,7 +46,7 @@ def candidates(cell: Cell, shared: bool) -> list[Form]:
         return [Form(unroll=unroll, shared=shared) for unroll in (1, 16)]
     devices = gcd(cell.members, jax.local_device_count())
     mappings = ("vmap", "map") if cell.members > devices else ("vmap",)
-    unrolls = (1, 4) if cell.batch == 1 and not shared else (1,)
+    unrolls = (1, 4) if cell.batch == 1 else (1,)
     return [Form(*choice, devices, shared) for choice in product(mappings, unrolls, (True, False))]
 
 
@@ -72,7 +72,7 @@ def _epoch(cell: Cell, form: Form) -> Callable[..., Any]:
     def in_turn(state: Any, order: Any, x: Any, targets: Any) -> Any:
         if form.shared:
             return jax.lax.map(lambda own: epoch(own, order, x, targets), state)
-        return jax.lax.map(lambda own: epoch(*own, x, targets), (state, order))
+        return jax.lax.map(lambda own: epoch(own[0], own[1], x, targets), (state, order))
 
     return in_turn if form.mapping == "map" else jax.vmap(epoch, (0, None if form.shared else 0, None, None))
 

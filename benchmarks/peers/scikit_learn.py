@@ -1,4 +1,4 @@
-"""scikit-learn's `MLPRegressor`: the same recipe, but for linear outputs, since it has no sigmoid with `sse`."""
+"""scikit-learn's `MLPRegressor`: the same recipe, but with linear outputs, the only kind it gives `sse`."""
 
 import warnings
 from collections.abc import Iterator

@@ -22,10 +22,10 @@
     optim.momentum: 0.9
     optim.weight_decay: 0.0
     optim.schedule: constant
-- when: {model: mlp, task: [digits, optdigits, faces]}
+- when: {model: mlp, task: [digits, optdigits, faces, vowels]}
   then: {model.activation: sigmoid, model.output: sigmoid, train.loss: sse}
 - when: {model: mlp, task: [digits, optdigits]}
-  then: {model.hidden: 120, model.input_dropout: 0.1}
+  then: {model.hidden: 120, model.input_dropout: 0.05}
 - when: {model: mlp, task: faces}
   then: {model.hidden: 3}
 - when: {model: mlp, task: faces, task.target: [person, expression]}
@@ -36,6 +36,12 @@
   then: {model.output: linear, train.loss: sse}
 - when: {model: rbf, task: [digits, optdigits, faces]}
   then: {model.hidden: 256}
+- when: {model: rbf, task: vowels}
+  then: {model.hidden: 64}
+- when: {model: rbf, task: [digits, optdigits, vowels]}
+  then: {model.width: 0.35}
+- when: {model: rbf, task: faces}
+  then: {model.width: 0.7}
 
 # 2. The output units and the loss follow each other.
 - when: {model.output: softmax}
@@ -53,9 +59,28 @@
 - when: {kind: classification, model.output: tanh}
   then: {train.targets: [-0.8, 0.8]}
 
-# 3. The lectures' networks learn online.
+# 3. How to learn, and for how long. The lectures' networks learn online. The built-in tasks have too few
+# validation rows to pick an epoch well, so their MLPs lower the rate to 0 and keep the last.
+- when: {task: [digits, optdigits, faces, vowels]}
+  then: {optim.schedule: cosine}
+- when: {model: mlp, task: [digits, optdigits, faces, vowels]}
+  then: {train.epochs: 300, train.patience: null}
+- when: {model: mlp, task: [digits, optdigits]}
+  then: {train.epochs: 150}
 - when: {model: mlp, task: [digits, optdigits, faces], optim: sgd}
-  then: {train.batch_size: 1, train.epochs: 100}
+  then: {train.batch_size: 1}
+- when: {model: mlp, task: [digits, optdigits], train.batch_size: 1}
+  then: {train.epochs: 60}
+- when: {model: mlp, task: faces, optim: sgd}
+  then: {optim.weight_decay: 0.0001}
+- when: {model: mlp, task: faces, optim: adam}
+  then: {optim.weight_decay: 0.1, train.epochs: 400}
+- when: {model: mlp, task: vowels, optim: sgd}
+  then: {train.epochs: 1200}
+# Expressions barely show at 32×30 pixels. A network that goes on learns only which ones it has seen of each
+# person and pose, and so does worse than chance on the others.
+- when: {task: faces, task.target: expression}
+  then: {train.patience: 30, model.ridge: 100.0}
 - when: {train.batch_size: 1}
   then: {optim.momentum: 0.3}
 - when: {train.batch_size: full}
@@ -68,6 +93,10 @@
   then: {optim.lr: 0.01}
 - when: {optim: adam, task: faces}
   then: {optim.lr: 0.003}
+- when: {optim: adam, task: faces, task.target: pose, model.activation: sigmoid}
+  then: {optim.lr: 0.03}
+- when: {optim: adam, task: vowels, model.activation: sigmoid}
+  then: {optim.lr: 0.03}
 - when: {optim: adam, train.batch_size: 1}
   then: {optim.lr: 0.001}
 - when: {optim: sgd}
@@ -76,7 +105,13 @@
   then: {optim.lr: 0.01}
 - when: {optim: sgd, model.activation: sigmoid, model.output: sigmoid, train.loss: sse}
   then: {optim.lr: 0.3}
+- when: {optim: sgd, model.activation: sigmoid, model.output: sigmoid, train.loss: sse, train.batch_size: 1}
+  then: {optim.lr: 0.5}
 - when: {optim: sgd, kind: regression}
   then: {optim.lr: 0.01}
 - when: {model: rbf}
   then: {optim.lr: 0.0001}
+- when: {model: rbf, task: [digits, optdigits, faces, vowels]}
+  then: {optim.lr: 0.001}
+- when: {model: rbf, task: [digits, optdigits], optim: adam, train.batch_size: 32}
+  then: {optim.lr: 0.01}

@@ -9,4 +9,4 @@ hydra:
     params:
       model: mlp,rbf
       model.hidden: 30,120,256
-      seed: range(5)
+      seed: range(3)

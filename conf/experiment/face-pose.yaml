@@ -9,4 +9,4 @@ hydra:
     params:
       model: mlp,rbf
       model.hidden: 3,30,120
-      seed: range(10)
+      seed: range(5)

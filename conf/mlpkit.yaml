@@ -18,7 +18,9 @@ train:
   patience: auto
   threshold: null
   shuffle: true
+  inner_folds: auto
 
+ensemble: auto
 seed: 0
 engine: auto
 device: auto

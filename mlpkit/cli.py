@@ -1,26 +1,38 @@
 """The `mlpkit` command. Each subcommand imports what it needs, so that help and mistakes answer at once."""
 
 import argparse
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from io import TextIOWrapper
+from pathlib import Path
 
+from mlpkit.data.tables.options import FileOptions
 from mlpkit.errors import InputError
+
+Parser = argparse.ArgumentParser
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+CLOSED_PIPE = 141  # As a shell reports SIGPIPE.
 
 TRAIN_HELP = """\
 usage: mlpkit train [-m] [FLAG...] [CONFIG.yaml] [key=value...]
 
-Train one network or, with -m, every combination of the values given.
+Train one model or, with -m, every combination of the values given.
 
+  mlpkit train task=table task.path=houses.xlsx task.target=price out=runs/houses
+  mlpkit train task=images task.path=photos
   mlpkit train task=digits model=rbf
   mlpkit train -m task=faces model.hidden=3,6,12 optim.lr=0.1,0.3 'seed=range(16)' out=runs/faces
   mlpkit train experiment=vowels
   mlpkit train runs/faces/config.yaml
 
 common keys:
-  task=digits|optdigits|faces|vowels  task.target  task.split  task.split_seed
+  task=table|images|digits|optdigits|faces|vowels  task.path  task.target  task.split  task.split_seed
+  task.drop=[a,b]  task.types={zip:category}  task.group  task.time  task.validation  task.test  task.size
+  ensemble=true|false  train.inner_folds
   model=mlp|rbf   model.hidden=30|[64,32]|0  model.activation  model.output  model.dropout
   optim=sgd|adam  optim.lr  optim.momentum  optim.weight_decay  optim.schedule
   train.epochs  train.batch_size  train.loss  train.targets=[0.1,0.9]  train.patience
@@ -48,19 +60,67 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("mlpkit: interrupted", file=sys.stderr)
         return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mlpkit", description="Train multilayer perceptrons and RBF networks, a whole sweep at a time."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    commands.add_parser("train", help="train one network, or a sweep of them")
-    about = "fetch tasks' data ahead of time, for machines with no network"
-    download = commands.add_parser("download", help=about, description=about)
+    commands.add_parser("train", help="train one model, or a sweep of them")
+
+    def command(run: Callable[[argparse.Namespace], int], about: str, model: bool = True) -> Parser:
+        own = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about)
+        own.set_defaults(run=run)
+        if model:
+            own.add_argument("model", type=_path, metavar="MODEL", help="a run's folder, or its model file")
+        return own
+
+    predict = command(_predict, "write a model's answer for each row or picture, as CSV")
+    predict.add_argument("inputs", type=_path, nargs="+", metavar="INPUT", help="a table, picture or folder")
+    predict.add_argument(
+        "--keep", action="append", default=[], metavar="COLUMN", help="copy this column through; repeatable"
+    )
+    predict.add_argument("--out", type=_path, metavar="FILE", help="write here, not to standard output")
+    _add_file_options(predict)
+    evaluate = command(_evaluate, "judge a model on labelled data")
+    evaluate.add_argument("file", type=_path, metavar="FILE", help="a table, or a folder of class folders")
+    evaluate.add_argument("--target", metavar="COLUMN", help="for a model not trained on a table")
+    _add_file_options(evaluate)
+    export = command(_export, "write a model as ONNX")
+    export.add_argument("file", type=_path, metavar="FILE")
+    download = command(_download, "fetch tasks' data ahead of time, for machines with no network", model=False)
     download.add_argument("tasks", nargs="*", metavar="TASK", help="by default, all")
-    download.set_defaults(run=_download)
     return parser
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111  Path's own raises for a name such as ~notes.
+
+
+def _add_file_options(parser: Parser) -> None:
+    group = parser.add_argument_group("for a table that leaves a doubt")
+    group.add_argument("--sheet", help="a name, or a number from 1")
+    group.add_argument("--header", type=_header, help="true, false or its line number")
+    group.add_argument("--separator", help="comma, semicolon, tab, bar, space or one character")
+    group.add_argument("--encoding")
+    group.add_argument("--decimal", help="point or comma")
+    group.add_argument("--date-order", "--date_order", help="dmy or mdy")
+    group.add_argument("--missing", action="append", default=[], metavar="MARK", help="repeatable")
+
+
+def _header(text: str) -> bool | int:
+    if text.lower() not in ("true", "false") and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be true, false or a line number, got {text!r}")
+    return int(text) if text.isdecimal() else text.lower() == "true"
+
+
+def _file_options(args: argparse.Namespace) -> FileOptions:
+    return FileOptions(**{field.name: getattr(args, field.name) for field in fields(FileOptions)})
 
 
 def _train(words: list[str]) -> int:
@@ -70,6 +130,32 @@ def _train(words: list[str]) -> int:
     from mlpkit.sweeps.app import train
 
     return train(words)
+
+
+def _predict(args: argparse.Namespace) -> int:
+    from mlpkit.answering import predict
+
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    predict(args.model, args.inputs, args.keep, args.out, _file_options(args))
+    return 0
+
+
+def _evaluate(args: argparse.Namespace) -> int:
+    from mlpkit.answering import evaluate
+
+    print(evaluate(args.model, args.file, args.target, _file_options(args)), flush=True)
+    return 0
+
+
+def _export(args: argparse.Namespace) -> int:
+    from mlpkit.answering import check_spared
+    from mlpkit.export import export
+    from mlpkit.predictor import load
+
+    check_spared(args.file, args.model, [])
+    export(load(args.model), args.file)
+    return 0
 
 
 def _download(args: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ from mlpkit.data.task import Task
 from mlpkit.errors import InputError
 from mlpkit.networks import MLP, RBF, Network
 from mlpkit.predictor import Part, Predictor
-from mlpkit.sweeps.config import Config, choices, section, suggest
+from mlpkit.sweeps.config import AUTO, Config, choices, section, spell, suggest
 from mlpkit.training.options import settle_loss
 
 KEPT_TASK_BYTES = 2**28
@@ -56,7 +56,7 @@ class Tasks:
             if (key := repr(node)) not in self.kept:
                 if sum(self.sizes.values()) > KEPT_TASK_BYTES:
                     self.kept, self.sizes = {}, {}
-                task = instantiate("task", node)
+                task = instantiate("task", _task_arguments(config))
                 if not isinstance(task, Task):
                     raise InputError(
                         f"{node['_target_']} must return a Task, as Task.from_arrays does, got {task!r:.40}."
@@ -67,6 +67,19 @@ class Tasks:
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process loads its own."""
         return Tasks, ()
+
+
+def _task_arguments(config: Config) -> dict[str, Any]:
+    """A built-in task decides for itself what is `auto`. Types may be `name:type`, as any name can be quoted."""
+    node = section(config, "task")
+    if choices(config)["task"] == "own":
+        return node
+    if isinstance(types := node.get("types"), str | list):
+        pairs = [pair.rpartition(":") for pair in ([types] if isinstance(types, str) else types)]
+        if not all(name for name, _, _ in pairs):
+            raise InputError(f"task.types must be like {{zip:category}}, got {spell(types)}.")
+        node["types"] = {name.strip(" '\""): kind.strip() for name, _, kind in pairs}
+    return {key: value for key, value in node.items() if value != AUTO or key != "validation"}
 
 
 def locate(

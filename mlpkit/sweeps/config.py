@@ -53,6 +53,12 @@ TEXT = Type("text", lambda value: isinstance(value, str) and bool(value))
 POSITIVE = number("a number above 0", lambda x: x > 0)
 SIZE = number("a number of at least 0", lambda x: x >= 0)
 SHARE = number("a number of at least 0 and below 1", lambda x: 0 <= x < 1)
+TRUTH = Type("true or false", lambda value: isinstance(value, bool))
+COLUMN = Type("a column's name or number", lambda value: TEXT.accepts(value) or type(value) is int)
+COLUMNS = COLUMN | list_of(COLUMN, "a list of them such as [a,b]", range(10**6))
+MARK = Type("a mark such as -999", lambda value: type(value) in (str, int, float))
+TYPES = Type("columns' types such as {zip:category}", lambda value: isinstance(value, dict | str))
+HELD = SHARE | Type("a path", TEXT.accepts)
 OUTPUT = one_of("sigmoid", "tanh", "linear", "softmax")
 OBJECTS = Type("objects, each with a _target_", lambda value: all(map(_has_target, listed(value))))
 DEVICE = Type(
@@ -75,7 +81,10 @@ COMMON = {
     "train.class_weight": list_of(SIZE, "a list with a weight for each class") | one_of("balanced") | NULL,
     "train.patience": whole(1) | NULL,
     "train.threshold": SIZE | NULL,
-    "train.shuffle": Type("true or false", lambda value: isinstance(value, bool)),
+    "train.shuffle": TRUTH,
+    "train.inner_folds": Type("a whole number from 1 to 100", lambda n: type(n) is int and 1 <= n <= 100)
+    | one_of(AUTO),
+    "ensemble": TRUTH | one_of(AUTO),
     "seed": whole(0),
     "engine": one_of(AUTO, "fused", "autograd", "reference"),
     "device": DEVICE,
@@ -98,6 +107,26 @@ CHOICES: dict[str, dict[str, dict[str, Type]]] = {
             "task.split": one_of("lists", "people"),
         },
         "vowels": SPLIT | {"task.formants": list_of(whole(0), "a list such as [1,2]") | one_of("all")},
+        "table": SPLIT
+        | {
+            "task.path": Type("a table's file, as in task.path=houses.csv", TEXT.accepts),
+            "task.target": COLUMNS | NULL,
+            "task.regression": TRUTH | NULL,
+            "task.columns": COLUMNS | NULL,
+            "task.drop": COLUMNS | NULL,
+            "task.types": TYPES | list_of(TEXT, "[zip:category]") | NULL,
+            "task.group": COLUMN | NULL,
+            "task.time": COLUMN | NULL,
+            "task.validation": HELD,
+            "task.test": HELD,
+            "task.sheet": Type("a sheet's name or number", COLUMN.accepts) | NULL,
+            "task.header": TRUTH | whole(1) | NULL,
+            "task.separator": TEXT | NULL,
+            "task.encoding": TEXT | NULL,
+            "task.decimal": one_of("point", "comma") | NULL,
+            "task.date_order": one_of("dmy", "mdy") | NULL,
+            "task.missing": MARK | list_of(MARK, "a list of them", range(1000)),
+        },
     },
     "model": {
         "mlp": {

@@ -10,6 +10,9 @@ from hydra.errors import HydraException
 from mlpkit.errors import InputError
 
 _FUNCTION = re.compile(r"(choice|range|interval|glob|sort|shuffle|tag|int|float|str|bool)\(")
+_NAMES = tuple(f"task.{key}" for key in ("path", "target", "columns", "drop", "group", "time", "sheet"))
+# Names that Hydra would take for a fraction, a truth value or a number spelled another way.
+_NO_NAME = re.compile(r"(?i)true|false|inf|nan|0\d+|\d*\.\d*|\d+[e_]\d+")
 
 
 def quote(text: str) -> str:
@@ -25,6 +28,15 @@ def readable(override: str) -> str:
     if parses and value.startswith(("'", '"')):
         return override
     name = key.lstrip("+")
+    if name == "task.types" and (pairs := re.fullmatch(r"\{([^{}]+)\}", value)):
+        # Hydra's grammar has no quotes for a dictionary's keys.
+        found = re.split(r"(?<=:)\s*(\w+)\s*(?:,|$)", pairs[1])
+        items = [*map("".join, zip(found[::2], found[1::2], strict=False)), *filter(None, found[-1:])]
+        return f"{key}=[{','.join(quote(item.strip()) for item in items)}]"
+    if name in _NAMES and _NO_NAME.fullmatch(value):
+        return f"{key}={quote(value)}"
+    if name == "task.separator" and len(value) == 1:
+        return f"{key}={quote(value)}"
     if name == "out" or (name.startswith("task.") and _is_one_text(value)):
         return f"{key}={quote(value)}"
     if parses:

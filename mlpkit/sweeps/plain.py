@@ -42,4 +42,5 @@ def _composed(given: dict[str, str]) -> Config:
 
 def _choices(file: dict[str, Any]) -> dict[str, str]:
     entries = [entry for entry in file.get("defaults", ()) if isinstance(entry, dict)]
-    return {key.removeprefix("override /"): name for entry in entries for key, name in entry.items()}
+    named = [(key.removeprefix("override /"), name) for entry in entries for key, name in entry.items()]
+    return {key.partition("@")[0]: name for key, name in named}

@@ -1,0 +1,215 @@
+"""`mlpkit predict` and `mlpkit evaluate`: a saved model on new files, a batch at a time."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mlpkit.data.encoding import Numbers
+from mlpkit.data.tables.column import Column, Field, Schema
+from mlpkit.data.tables.encoding import TableEncoding
+from mlpkit.data.tables.options import FileOptions
+from mlpkit.errors import InputError
+from mlpkit.predictor import FILE_NAME, Predictor, load
+from mlpkit.reporting.judgement import judge
+from mlpkit.reporting.predictions import Columns, answer_columns, csv_file
+from mlpkit.spreadsheet import write_rows
+
+if TYPE_CHECKING:
+    from mlpkit.data.tables.matching import Batch
+
+PICTURES = 256  # In a batch.
+PICTURE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows of an input."""
+
+    raw: Any  # What the model takes.
+    kept: Columns
+    targets: Sequence[Field] = ()
+
+
+def predict(
+    model_path: Path, inputs: Sequence[Path], keep: Sequence[str], out: Path | None, options: FileOptions
+) -> None:
+    """Write a row of CSV for each row or picture of `inputs`, to `out` or else to standard output."""
+    model = load(model_path)
+    if out:
+        check_spared(out, model_path, inputs)
+    for path in inputs:
+        if not path.exists():
+            raise InputError(f"There is no file {path}.")
+    with csv_file(out) if out else nullcontext(sys.stdout) as file:
+        header = None
+        for path in inputs:
+            for piece in _pieces(model, path, options, keep):
+                columns = answer_columns(model.decoding, _answers(model, piece.raw))
+                kept = piece.kept if _takes_pictures(model) or not inputs[1:] else _with_file(piece, path, columns)
+                if out and _takes_pictures(model):
+                    check_spared(out, model_path, piece.raw)
+                if header is None:
+                    header = [*columns, *(f"{name} (input)" if name in columns else name for name in kept)]
+                    write_rows(file, [header])
+                write_rows(file, zip(*columns.values(), *kept.values(), strict=True))
+        file.flush()
+
+
+def evaluate(model_path: Path, path: Path, target: str | None, options: FileOptions) -> str:
+    """The judgement of a model on a table with its targets, or on a folder of pictures for each class."""
+    from mlpkit.data.tables.targets import class_numbers
+
+    model = load(model_path)
+    judgement, unlabelled = judge(model.decoding), 0
+    for piece in _pieces(model, path, options, labelled=True, target=target):
+        if model.classes:
+            actual = class_numbers(field := piece.targets[0], model.classes)
+            if (actual == -2).any():
+                raise _unknown_class(field, int(np.argmax(actual == -2)), path, model.classes)
+            known = actual >= 0
+        else:
+            actual = np.column_stack([_amounts(field) for field in piece.targets])
+            known = ~np.isnan(actual).any(1)
+        judgement.add(actual[known], _answers(model, piece.raw)[known])
+        unlabelled += int((~known).sum())
+    if not judgement.rows:
+        raise InputError(f"{path} has no row with a target, so there is nothing to judge. Use mlpkit predict.")
+    left_out = f", and {unlabelled:,} left out for want of a target" * bool(unlabelled)
+    noun = "pictures" if _takes_pictures(model) else "rows"
+    return f"On {judgement.rows:,} {noun} of {path}{left_out}:\n{judgement}"
+
+
+def _answers(model: Predictor, raw: Any) -> np.ndarray:
+    """Probabilities (rows, classes), or values (rows, targets)."""
+    if model.classes:
+        return model.predict_proba(raw)
+    return model.predict(raw).reshape(-1, model.decoding.outputs)
+
+
+def _takes_pictures(model: Predictor) -> bool:
+    return not isinstance(model.parts[0].encoding, TableEncoding | Numbers)
+
+
+def _pieces(
+    model: Predictor,
+    path: Path,
+    options: FileOptions,
+    keep: Sequence[str] = (),
+    labelled: bool = False,
+    target: str | None = None,
+) -> Iterator[Piece]:
+    encoding = model.parts[0].encoding
+    if target and not isinstance(encoding, Numbers):
+        raise InputError("This model knows where to find its target. Leave out --target.")
+    if isinstance(encoding, TableEncoding):
+        for batch in encoding.batches(path, options, keep, labelled):
+            inputs, targets = batch.fields[: len(encoding.codes)], batch.fields[len(encoding.codes) :]
+            yield Piece(type(batch)(batch.rows, inputs, {}), dict(batch.kept), targets)
+    elif isinstance(encoding, Numbers):
+        for batch in _number_batches(model, encoding, path, options, keep, labelled, target):
+            values = np.column_stack([field.values for field in batch.fields[: encoding.inputs]])
+            for row, place in np.argwhere(np.isnan(values))[:1]:
+                raise InputError(
+                    f"{path.name} lacks {encoding.names[place]!r} on line {batch.rows[row]}, and this model "
+                    "was trained with no missing values. Fill it in."
+                )
+            yield Piece(values, dict(batch.kept), batch.fields[encoding.inputs :])
+    elif keep:
+        raise InputError("--keep names a table's columns, but this model takes pictures. Leave it out.")
+    else:
+        yield from _picture_pieces(path, labelled)
+
+
+def _number_batches(
+    model: Predictor,
+    encoding: Numbers,
+    path: Path,
+    options: FileOptions,
+    keep: Sequence[str],
+    labelled: bool,
+    target: str | None,
+) -> Iterator["Batch"]:
+    """A model of plain numbers saw no file. Without a header, its inputs come first and then the targets."""
+    from mlpkit.data.tables.matching import read_batches
+    from mlpkit.data.tables.opening import open_table
+
+    inputs = [Column(name, place, "number") for place, name in enumerate(encoding.names)]
+    names = [str(name) for name in model.decoding.names]
+    if model.classes:
+        names = ["class"]
+    if labelled and (target or model.classes):
+        source = open_table(path, options, encoding.names)
+        names[0] = source.names[source.lookup.find(target or -1)]
+        if source.has_header and source.lookup.by_name(names[0]) in map(source.lookup.by_name, encoding.names):
+            raise InputError(f"{names[0]!r} is an input. Name the column of right answers with --target.")
+    kind = "category" if model.classes else "number"
+    targets = [Column(name, place, kind) for place, name in enumerate(names, len(inputs))]
+    schema = Schema(True, len(inputs) + len(targets), tuple(column.place for column in targets), None, ())
+    return read_batches(path, inputs + targets * labelled, schema, options, keep)
+
+
+def _picture_pieces(path: Path, labelled: bool) -> Iterator[Piece]:
+    from mlpkit.data.tables.cells import key
+
+    if labelled and not path.is_dir():
+        raise InputError(f"This model takes pictures, so {path} must be a folder with a folder for each class.")
+    files = _pictures_in(path) if path.is_dir() else iter([path])
+    found = False
+    while batch := list(islice(files, PICTURES)):
+        found, targets = True, []
+        if labelled:
+            folders = [file.relative_to(path).parent.parts[:1] for file in batch]
+            labels = tuple(dict.fromkeys(name for folder in folders for name in folder))
+            numbers = np.array([labels.index(folder[0]) if folder else -1 for folder in folders])
+            targets = [Field(Column("folder", 0, "category"), numbers, tuple(map(key, labels)), labels)]
+        yield Piece(batch, {"file": list(map(str, batch))}, targets)
+    if not found:
+        raise InputError(f"{path} holds no pictures. They end in {', '.join(sorted(PICTURE_SUFFIXES))}.")
+
+
+def _pictures_in(folder: Path) -> Iterator[Path]:
+    """In order of name, however deep, and without hidden files."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "__MACOSX")):
+            continue
+        if not path.is_dir():
+            yield from [path] * (path.suffix.lower() in PICTURE_SUFFIXES)
+        elif not folder.resolve().is_relative_to(path.resolve()):  # A link may lead back up.
+            yield from _pictures_in(path)
+
+
+def _with_file(piece: Piece, path: Path, columns: Columns) -> Columns:
+    name = "source file" if "file" in piece.kept else "file"
+    return piece.kept | {name: [str(path)] * len(columns["prediction"])}
+
+
+def _amounts(field: Field) -> np.ndarray:
+    if not field.column.labelled:
+        return field.values
+    truths = [{"true": 1.0, "false": 0.0}.get(field.column.level(key), np.nan) for key in field.keys]
+    return np.array([*truths, np.nan])[field.values]
+
+
+def _unknown_class(field: Field, row: int, path: Path, classes: Sequence[object]) -> InputError:
+    from mlpkit.data.tables.names import listed
+
+    label = field.labels[field.values[row]] if field.column.labelled else f"{field.values[row]:g}"
+    return InputError(
+        f"{path} has the class {label!r:.60}, which the model never saw. It knows "
+        f"{listed(list(map(str, classes)))}. Relabel or remove those examples."
+    )
+
+
+def check_spared(out: Path, model: Path, inputs: Sequence[Path]) -> None:
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give the name of a file to write.")
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} is no ordinary file, and would be replaced by one. Give another name.")
+    if out.exists() and any(p.exists() and out.samefile(p) for p in (model, model / FILE_NAME, *inputs)):
+        raise InputError(f"{out} is an input, and would be written over. Give another file to write.")

@@ -19,7 +19,7 @@ from torch.nn import functional
 
 from mlpkit.data.decoding import Classes, Decoding, Values
 from mlpkit.data.encoding import Encoding, Numbers
-from mlpkit.data.pixels import Bits, Pixels
+from mlpkit.data.pixels import Bits, Photo, Pixels
 from mlpkit.data.tables.encoding import TableEncoding
 from mlpkit.errors import InputError, check_choice
 from mlpkit.files import write_whole
@@ -34,7 +34,7 @@ ROWS = 4096  # Rows that go through a network at once.
 
 # All that a file can make the loader build.
 NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "rbf": RBF}
-ENCODINGS: dict[str, type] = {known.kind: known for known in (Numbers, Bits, Pixels, TableEncoding)}
+ENCODINGS: dict[str, type] = {known.kind: known for known in (Numbers, Bits, Pixels, Photo, TableEncoding)}
 DECODINGS: dict[str, type] = {Classes.kind: Classes, Values.kind: Values}
 
 

@@ -1,92 +1,195 @@
-"""Pictures as users hand them over: paths, PIL images or arrays, one or many."""
+"""The task made from a user's pictures, a folder a class."""
 
 import os
-import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
-from torch import Tensor
+import torch
 
-from mlpkit.data.encoding import finite_numbers
+from mlpkit.data.decoding import Classes
+from mlpkit.data.pictures import resized_colours
+from mlpkit.data.pixels import Photo
+from mlpkit.data.splits import hold_out, shuffler
+from mlpkit.data.tables.limits import MAX_CLASSES, check_limit
+from mlpkit.data.task import Origin, Task
 from mlpkit.errors import InputError
 
-MAX_PIXELS = 80_000_000
-BATCH_PIXELS = 1 << 20
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+MAX_VALUES = 2**30  # pictures × 3 × height × width, held as float32
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
+    *(".pbm", ".pgm", ".ppm", ".pnm"),
+    *(
+        ".heic",
+        ".heif",
+    ),  # Pillow needs a plugin for these. An error is better than leaving a phone's photos out.
+)
+PARTS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+Folder = str | os.PathLike[str]
 
 
-def grey_batches(raw: Any) -> Iterator[np.ndarray]:
-    """The pictures in order, as float32 stacks (pictures, height, width) of bounded size."""
-    batch: list[np.ndarray] = []
-    for picture in _each(raw):
-        pixels = _grey(picture)
-        if batch and (pixels.shape != batch[0].shape or len(batch) * pixels.size >= BATCH_PIXELS):
-            yield np.stack(batch)
-            batch = []
-        batch.append(pixels)
-    if batch:
-        yield np.stack(batch)
+def images(
+    path: Folder,
+    size: int | Sequence[int] = 32,
+    split_seed: int = 0,
+    *,
+    colour: bool | None = None,
+    validation: float = 0.15,
+    test: float = 0.2,
+) -> Task:
+    """Read, resize and split the pictures under `path`. docs/images.md explains each option."""
+    height, width = _sides(size)
+    if colour not in (None, True, False):
+        raise InputError(f"colour must be true, false or null, got {colour!r}.")
+    shares = {"test": test, "validation": validation}
+    if (
+        not all(isinstance(share, int | float) and share >= 0 for share in shares.values())
+        or test + validation >= 1
+    ):
+        raise InputError(f"validation and test must be shares that sum below 1, got {validation} and {test}.")
+    generator, root = shuffler(split_seed), _folder(path)
+    paths: list[str] = []
+    labels: list[str] = []
+    parts, strays = {}, Counter[str]()
+    for part, folder in _parts(root).items():
+        found, named = labelled_pictures(folder, strays)
+        parts[part] = np.arange(len(paths), len(paths) + len(found))
+        paths, labels = paths + found, labels + named
+    trained = {labels[row] for row in parts["train"]}
+    if len(trained) < 2:
+        raise InputError(f"{root} has pictures of one class, {labels[0]!r}. Give each class its own folder.")
+    if unknown := set(labels) - trained:
+        raise InputError(f"The class {min(unknown)!r} has no training pictures in {root}. Add some.")
+    check_limit("pixel values", len(paths) * 3 * height * width, MAX_VALUES, "Choose a smaller size.")
+
+    classes, y = Classes.learn(labels)
+    left = 1.0
+    for part, share in shares.items():
+        if part not in parts:
+            parts["train"], parts[part] = hold_out(parts["train"], share / left, generator, strata=y)
+            left -= share
+    colours = resized_colours(paths, height, width)
+    encoding = Photo.learn(colours, np.concatenate([parts["train"], parts["validation"]]), colour)
+    origin = Origin(
+        files=tuple(paths),
+        file=np.arange(len(paths)),
+        rows=np.ones(len(paths), int),
+        targets=("class",),
+        account=_account(Counter(labels), strays, encoding),
+        groups=None,
+        times=None,
+    )
+    x = encoding.standardise(colours)
+    task = Task.from_rows(x, torch.from_numpy(y), **parts, encoding=encoding, decoding=classes)
+    return replace(task, origin=origin)
 
 
-def _each(raw: Any) -> Any:
-    if isinstance(raw, str | os.PathLike | Image.Image):
-        return [raw]
-    if isinstance(raw, Tensor):
-        raw = raw.numpy(force=True)
-    if isinstance(raw, np.ndarray) and raw.dtype.kind in "biuf":
-        return [raw] if raw.ndim <= 2 or (raw.ndim == 3 and raw.shape[2] <= 4) else raw
-    try:
-        pictures = list(raw)
-    except TypeError as error:
-        raise InputError(f"A picture must be a path, a PIL image or an array, got {raw!r:.60}.") from error
-    if pictures and isinstance(pictures[0], list | tuple):
-        try:
-            return _each(np.array(pictures, float))
-        except (TypeError, ValueError):
-            pass  # Pictures of several sizes.
-    return pictures
+def labelled_pictures(path: Folder, strays: Counter[str] | None = None) -> tuple[list[str], list[str]]:
+    """The pictures in the folders under `path`, and for each its folder's name. `strays` counts the rest."""
+    from torchvision.datasets.folder import make_dataset
 
+    root = _folder(path)
+    names = _folders_in(root)
+    check_limit(f"classes in {root}", len(names), MAX_CLASSES, "Each folder in it is taken as a class.")
+    strays = Counter() if strays is None else strays
+    strays.update(Path(name).suffix.lower() for name in _visible(root) if name not in names)
+    seen: set[tuple[str, str]] = set()
 
-def _grey(picture: Any) -> np.ndarray:
-    if isinstance(picture, str | os.PathLike | Image.Image):
-        picture = _read(picture)
-    pixels = finite_numbers("A picture", picture)
-    if pixels.ndim == 3 and pixels.shape[0] <= 4 < pixels.shape[2]:
-        pixels = pixels.transpose(1, 2, 0)  # torchvision's order.
-    if pixels.ndim not in (2, 3) or not pixels.size or (pixels.ndim == 3 and pixels.shape[2] > 4):
+    def wanted(file: str) -> bool:
+        inside = Path(file).relative_to(root)
+        if any(map(_hidden, inside.parts)):
+            return False
+        if not file.lower().endswith(EXTENSIONS):
+            strays[inside.suffix.lower()] += 1
+            return False
+        # A link to a folder above would bring each picture again and again.
+        folder, before = os.path.realpath(Path(file).parent), len(seen)
+        seen.add((folder, inside.name))
+        return len(seen) > before
+
+    numbers = {name: number for number, name in enumerate(names)}
+    found = make_dataset(root, numbers, is_valid_file=wanted, allow_empty=True) if names else []
+    if not found:
         raise InputError(
-            f"A picture must be (height, width) or (height, width, channels), got {pixels.shape}."
+            f"{root} has no folders with pictures. Give each class a folder in it, as in cats/1.jpg."
         )
-    if pixels.ndim == 2:
-        return pixels.astype(np.float32)
-    channels = pixels.shape[2]
-    grey = (pixels[..., :3] @ LUMA if channels > 2 else pixels[..., 0]).astype(np.float32)
-    if channels in (2, 4) and (opaque := float(pixels[..., -1].max())) > pixels[..., -1].min():
-        # What is transparent shows white, or black where the drawing itself is light.
-        alpha = pixels[..., -1].astype(np.float32) / opaque
-        backdrop = 0.0 if grey[alpha == 1].min() > opaque / 2 else opaque
-        return alpha * grey + (1 - alpha) * backdrop
-    return grey
+    return [file for file, _ in found], [names[number] for _, number in found]
 
 
-def _read(source: str | os.PathLike[str] | Image.Image) -> np.ndarray:
-    name = "the image" if isinstance(source, Image.Image) else os.fspath(source)
+def pictures_in(path: Folder) -> list[str]:
+    """Every picture under a folder, at any depth, in order of name."""
+    root = _folder(path)
+    return [
+        str(file)
+        for file in sorted(root.rglob("*"))
+        if file.suffix.lower() in EXTENSIONS
+        and not file.is_dir()
+        and not any(map(_hidden, file.relative_to(root).parts))
+    ]
+
+
+def _sides(size: int | Sequence[int]) -> tuple[int, int]:
+    sides = list(size) if isinstance(size, Sequence) and not isinstance(size, str) else [size, size]
+    if len(sides) != 2:
+        raise InputError(f"size must be one number, or a height and a width, got {size!r}.")
+    grid = Photo(*sides)  # type: ignore[arg-type]
+    return grid.height, grid.width
+
+
+def _folder(path: Folder) -> Path:
+    if not isinstance(path, str | os.PathLike) or not Path(path).expanduser().is_dir():
+        raise InputError(f"{path} is not a folder. Give one that holds a folder of pictures for each class.")
+    return Path(path).expanduser()
+
+
+def _parts(root: Path) -> dict[str, Path]:
+    """The user's own split, where `root` holds folders such as train and test with classes in them."""
+    names = _folders_in(root)
+    parts = {PARTS[name.lower()]: root / name for name in names if name.lower() in PARTS}
+    if "train" not in parts or not _folders_in(parts["train"]):
+        return {"train": root}
+    if len(parts) == len(names):
+        return parts
+    if len(parts) > 1:
+        other = next(name for name in names if root / name not in parts.values())
+        raise InputError(
+            f"{root} holds a split into {' and '.join(parts)}, but also {other!r}. Move that out."
+        )
+    return {"train": root}  # Trains, beside cars and planes.
+
+
+def _hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def _visible(folder: Path) -> list[str]:
     try:
-        if isinstance(source, Image.Image):
-            return _pixels(source)
-        with warnings.catch_warnings(action="ignore"), Image.open(name) as image:
-            return _pixels(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
-        raise InputError(f"Cannot read {name} as a picture: {cause}.") from error
+        return sorted(entry.name for entry in folder.iterdir() if not _hidden(entry.name))
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}. Check its permissions.") from error
 
 
-def _pixels(image: Image.Image) -> np.ndarray:
-    if image.width * image.height > MAX_PIXELS:
-        raise InputError(f"it has over {MAX_PIXELS:,} pixels. Shrink it")
-    image = ImageOps.exif_transpose(image)
-    if image.has_transparency_data:
-        return np.asarray(image.convert("RGBA").convert("LA"))
-    return np.asarray(image.convert("F"))
+def _folders_in(root: Path) -> list[str]:
+    return [name for name in _visible(root) if (root / name).is_dir()]
+
+
+def _account(counts: Counter[str], strays: Counter[str], encoding: Photo) -> str:
+    channels, height, width = encoding.shape
+    shown = ", ".join(f"{name} ({count:,})" for name, count in sorted(counts.items())[:20])
+    lines = [
+        f"{counts.total():,} pictures, in {'colour' if channels == 3 else 'grey'} at {width}×{height} pixels",
+        f"{len(counts):,} classes: {shown}{', ...' * (len(counts) > 20)}",
+    ]
+    if strays:
+        kinds = ", ".join(
+            f"{count:,} {suffix or 'with no extension'}" for suffix, count in strays.most_common(8)
+        )
+        lines.append(f"Left out, as not pictures in a class's folder: {kinds}")
+    return "\n".join(lines)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from mlpkit.data.encoding import check_scales
 from mlpkit.data.handwriting import coverage
-from mlpkit.data.images import grey_batches
+from mlpkit.data.pictures import LUMA, grey_batches, resized_colours
 from mlpkit.errors import InputError, check_count
 
 MAX_SIDE = 1024
@@ -34,7 +36,15 @@ class _Grid:
     def inputs(self) -> int:
         return self.height * self.width
 
+    def _refuse_flattened(self, raw: Any) -> None:
+        if isinstance(raw, np.ndarray | Tensor) and raw.shape[1:] == (self.inputs,):
+            raise InputError(
+                f"An array of shape {tuple(raw.shape)} looks like flattened pictures. Reshape it to "
+                f"(pictures, height, width), or put it in a list if it is one picture."
+            )
+
     def _rows(self, raw: Any, change: Callable[[Tensor], Tensor]) -> Tensor:
+        self._refuse_flattened(raw)
         rows = [change(torch.from_numpy(batch)).flatten(1).float() for batch in grey_batches(raw)]
         return torch.cat([torch.empty(0, self.inputs, dtype=torch.float32), *rows])
 
@@ -49,6 +59,7 @@ class Pixels(_Grid):
         return self._rows(raw, self._scale)
 
     def _scale(self, grey: Tensor) -> Tensor:
+        grey = grey - grey[:, :1, :1]  # So that resizing cannot round a flat picture into noise.
         if grey.shape[1:] != (self.height, self.width):
             from torchvision.transforms.v2.functional import resize
 
@@ -65,3 +76,56 @@ class Bits(_Grid):
 
     def encode(self, raw: Any) -> Tensor:
         return self._rows(raw, lambda grey: coverage(grey, self.height, self.width) > 0.5)
+
+
+@dataclass(frozen=True)
+class Photo(_Grid):
+    """A picture, resized, with values from 0 to 1, and each channel as (value - mean) / scale.
+
+    There are three channels, for red, green and blue, or one for grey.
+    """
+
+    kind: ClassVar[str] = "photo"
+    mean: tuple[float, ...] = (0.0,)
+    scale: tuple[float, ...] = (1.0,)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_scales(("grey",) if len(self.mean) == 1 else ("red", "green", "blue"), self.mean, self.scale)
+
+    @classmethod
+    def learn(cls, colours: np.ndarray, rows: np.ndarray, colour: bool | None) -> Self:
+        """Give `rows` of colours: (pictures, 3, height, width) a standard deviation of SPREAD."""
+        if colour is None:
+            colour = any(np.ptp(colours[row], axis=0).max() > 0 for row in rows)
+        sums = np.zeros((2, 3 if colour else 1))
+        for row in rows:
+            values = (colours[row] if colour else _luma(colours[row])).astype(float)
+            sums += values.mean((1, 2)), np.square(values).mean((1, 2))
+        mean, square = sums / len(rows)
+        # One scale for all channels, so that one that barely varies is not blown up.
+        scale = max(float(np.abs(square - mean**2).mean()) ** 0.5, 1e-4) / SPREAD
+        return cls(colours.shape[2], colours.shape[3], tuple(mean.tolist()), (scale,) * len(mean))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.mean), self.height, self.width
+
+    @property
+    def inputs(self) -> int:
+        return len(self.mean) * self.height * self.width
+
+    def encode(self, raw: Any) -> Tensor:
+        self._refuse_flattened(raw)
+        return self.standardise(resized_colours(raw, self.height, self.width))
+
+    def standardise(self, colours: np.ndarray) -> Tensor:
+        """colours: (pictures, 3, height, width), which is overwritten -> (pictures, inputs)."""
+        x = torch.from_numpy(colours if len(self.mean) == 3 else _luma(colours))
+        mean, scale = x.new_tensor([self.mean, self.scale])[..., None, None]
+        return x.sub_(mean).div_(scale).flatten(1)
+
+
+def _luma(colours: np.ndarray) -> np.ndarray:
+    """(..., 3, height, width) -> (..., 1, height, width)."""
+    return np.einsum("...chw,c->...hw", colours, LUMA)[..., None, :, :]

@@ -1,0 +1,83 @@
+"""`fit` of mlpkit's estimators beside scikit-learn's: `python -m benchmarks.estimators`.
+
+Both get the same float64 arrays, network, batch size, epochs and starting weights, and neither stops early.
+scikit-learn is timed with one BLAS thread and with all, and the faster counts. Each time is the best of
+several fits in a warm process.
+"""
+
+import argparse
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn import neural_network
+from sklearn.datasets import make_classification, make_regression
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from benchmarks.report import figure, print_header, print_row, print_setting
+from mlpkit import estimators
+
+# Rows, inputs, classes (0 for regression), hidden units, batch size, epochs.
+CASES = [
+    (150, 4, 3, (100,), "auto", 200),
+    (600, 30, 2, (100,), "auto", 200),
+    (1800, 64, 10, (100,), "auto", 50),
+    (20_000, 8, 0, (100,), "auto", 15),
+    (200_000, 20, 2, (100,), "auto", 2),
+    (5000, 784, 10, (100,), "auto", 3),
+    (5000, 50, 5, (256, 128), "auto", 4),
+    (2000, 20, 3, (64, 32), 32, 20),
+    (1000, 20, 0, (30,), 1, 3),
+]
+
+
+def best_time(model: Any, x: np.ndarray, y: np.ndarray, repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        model.fit(x, y)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def compare(case: tuple[Any, ...], repeats: int) -> list[str]:
+    rows, inputs, classes, hidden, batch, epochs = case
+    if classes:
+        x, y = make_classification(
+            rows, inputs, n_informative=min(inputs, 10), n_redundant=0, n_classes=classes, random_state=0
+        )
+    else:
+        x, y = make_regression(rows, inputs, noise=30, random_state=0)
+        y /= y.std()
+    options = {"batch_size": batch, "max_iter": epochs, "n_iter_no_change": epochs, "random_state": 0}
+    name = "MLPClassifier" if classes else "MLPRegressor"
+    ours, theirs = (
+        getattr(home, name)(hidden_layer_sizes=hidden, **options) for home in (estimators, neural_network)
+    )
+    ours.set_params(device="cpu").fit(x, y)
+    own = best_time(ours, x, y, repeats)
+    with threadpool_limits(1, "blas"):
+        peer = best_time(theirs, x, y, repeats)
+    peer = min(peer, best_time(theirs, x, y, repeats))
+    shape = "-".join(map(str, (inputs, *hidden, ours.n_outputs_)))
+    times = figure(1000 * peer), figure(1000 * own), figure(peer / own, "×")
+    return [f"{rows:,}", shape, batch, epochs, *times, f"{theirs.loss_:.3f}, {ours.loss_:.3f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    repeats = parser.parse_args().repeats
+    print_setting("cpu", ["mlpkit", "scikit-learn", "numpy", "numba"])
+    print_header(
+        ["Rows", "Network", "Batch", "Epochs", "scikit-learn, ms", "mlpkit, ms", "Ratio", "Last losses"]
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for case in CASES:
+            print_row(compare(case, repeats))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,239 @@
+"""scikit-learn's solvers and stopping rule, over mlpkit's training."""
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from mlpkit.engines.choice import find_device
+from mlpkit.engines.losses import row_losses
+from mlpkit.errors import InputError
+from mlpkit.estimators.sample import Sample
+from mlpkit.networks import Population
+from mlpkit.training import Training
+from mlpkit.training.state import DIVERGED
+
+if TYPE_CHECKING:
+    from mlpkit.estimators.base import NetworkEstimator
+
+AUTO_BATCH = 200
+SPARE_WORK = (
+    3e7  # Weights × rows shown that may be trained past a stop: about what a few spans cost to start.
+)
+DIVERGED_MESSAGE = (
+    "Solver produced non-finite parameter weights. Scale the data, with StandardScaler, or lower "
+    "learning_rate_init."
+)
+
+
+@dataclass
+class Descent:
+    """Adam or SGD, and what carries over from one call of `fit` or `partial_fit` to the next."""
+
+    solver: str = ""
+    rate: float = 0.0
+    moments: np.ndarray | None = None
+    steps: int = 0
+    stalled: int = 0  # epochs in a row without enough progress
+    best: np.ndarray | None = None  # the weights with the best validation score
+
+    def run(
+        self, model: "NetworkEstimator", train: Sample, validation: Sample | None, seed: int, partial: bool
+    ) -> None:
+        if not self.solver or (validation is None) != (self.best is None):
+            self._reset(model, validation is not None)
+        if not partial or self.solver != model.solver:
+            self.solver, self.rate, self.moments, self.steps = model.solver, model.learning_rate_init, None, 0
+        batches = _batches(model.batch_size, len(train))
+        training = self._training(model, train, batches, seed + model.t_, 1 if partial else model.max_iter)
+        population, state = training.population, training.state
+        decayed = population.decayed().to(state.weights.device)
+        # An epoch's penalty is a mean over its batches, read off a line between the epoch's two ends.
+        strength = 0.5 * model.alpha * len(batches) / train.weight.sum()
+        along = (len(batches) - 1) / (2 * len(batches))
+        model.n_iter_, weights, stopped = 0, state.weights[0].clone(), False
+        try:
+            while not (stopped or training.done):
+                start = model.n_iter_
+                training.advance(self._span(model, len(train) * population.size))
+                state = training.state
+                length = int(state.epoch[0]) - start
+                history = training.pacing.history(1, length)
+                assert history is not None
+                squares = (torch.cat([weights[None], history[0]]).square() @ decayed).cpu()
+                losses = state.curves[0, start : start + length, 0] * model._loss_scale
+                losses += strength * squares[:-1].lerp(squares[1:], along)
+                for epoch, loss in enumerate(losses.tolist()):
+                    if not np.isfinite(loss):
+                        raise InputError(DIVERGED_MESSAGE)
+                    model.t_ += len(train)
+                    self._record(model, loss, validation, population, history[0, epoch])
+                    if stopped := self._stops(model):
+                        break
+                weights = history[0, epoch].clone()
+                self._set_rate(training)
+        except KeyboardInterrupt:
+            warnings.warn("Training interrupted by user.", stacklevel=4)
+        else:
+            if not stopped and int(state.stop[0]) == DIVERGED:
+                raise InputError(DIVERGED_MESSAGE)
+        # A span may have run past the stop, so its moments are not those of the weights kept.
+        self.moments, self.steps = state.moments.numpy(force=True), int(state.steps[0])
+        if stopped and not partial:
+            self.moments, self.steps = None, 0
+        _adopt(model, population, weights if self.best is None else torch.from_numpy(self.best))
+        if training.done and not (stopped or partial):
+            warnings.warn(
+                f"Stochastic Optimizer: Maximum iterations ({model.max_iter}) reached and the optimization "
+                "hasn't converged yet.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def _reset(self, model: "NetworkEstimator", validating: bool) -> None:
+        if not self.solver:
+            model.loss_curve_ = []
+        self.stalled, self.best = 0, None
+        model.best_loss_ = None if validating else np.inf
+        model.validation_scores_ = [] if validating else None
+        model.best_validation_score_ = -np.inf if validating else None
+
+    def _training(
+        self, model: "NetworkEstimator", train: Sample, batches: np.ndarray, seed: int, epochs: int
+    ) -> Training:
+        mean_weight = train.weight.mean()
+        training = Training(
+            model._network(train.x.dtype),
+            train.x,
+            train.targets,
+            sample_weight=train.weight / mean_weight,
+            epochs=int(epochs),
+            batch_size=int(batches[0]),
+            loss=model._loss,
+            optimizer=model.solver,
+            lr=self.rate,
+            momentum=model.momentum if model.solver == "sgd" else 0.0,
+            betas=(model.beta_1, model.beta_2),
+            epsilon=model.epsilon,
+            l2=model.alpha * np.mean(1 / batches) / mean_weight,
+            threshold=[None],  # Stops nothing, but has each epoch's weights kept.
+            seed=seed,
+            shuffle=bool(model.shuffle),
+            device=model.device,
+        )
+        if self.moments is not None:
+            training.state.moments.copy_(torch.tensor(self.moments))
+            training.state.steps.fill_(self.steps)
+        return training
+
+    def _set_rate(self, training: Training) -> None:
+        """scikit-learn's momentum holds past steps at their own rates, where ours holds past gradients."""
+        if (before := float(training.optimiser.lr[0])) != self.rate:
+            training.state.moments.mul_(before / self.rate)
+            training.optimiser.lr[:] = self.rate
+
+    def _span(self, model: "NetworkEstimator", work: int) -> int:
+        """How many epochs to train before looking at them."""
+        schedule = _schedule(model)
+        if schedule == "invscaling":
+            return 1
+        certain = int(min(max(1, model.n_iter_no_change + 1 - self.stalled), model.max_iter))
+        return certain if schedule == "adaptive" else max(certain, int(SPARE_WORK / work))
+
+    def _record(
+        self,
+        model: "NetworkEstimator",
+        loss: float,
+        validation: Sample | None,
+        population: Population,
+        weights: Tensor,
+    ) -> None:
+        model.n_iter_ += 1
+        model.loss_ = loss
+        model.loss_curve_.append(loss)
+        if model.verbose:
+            print(f"Iteration {model.n_iter_}, loss = {loss:.8f}")
+        if validation is None:
+            gain, model.best_loss_ = model.best_loss_ - loss, min(model.best_loss_, loss)
+        else:
+            _adopt(model, population, weights)
+            score = model._validation_score(validation)
+            model.validation_scores_.append(score)
+            if model.verbose:
+                print(f"Validation score: {score:f}")
+            if (gain := score - model.best_validation_score_) > 0:
+                model.best_validation_score_, self.best = score, weights.numpy(force=True).copy()
+        self.stalled = 0 if gain >= model.tol else self.stalled + 1
+
+    def _stops(self, model: "NetworkEstimator") -> bool:
+        """Whether to stop after this epoch. It also sets the next one's rate."""
+        schedule = _schedule(model)
+        if schedule == "invscaling":
+            self.rate = model.learning_rate_init / (model.t_ + 1) ** model.power_t
+        if self.stalled <= model.n_iter_no_change:
+            return False
+        goes_on = schedule == "adaptive" and self.rate > 1e-6
+        if goes_on:
+            self.rate, self.stalled = self.rate / 5, 0
+        if model.verbose:
+            watched = "Training loss" if self.best is None else "Validation score"
+            print(
+                f"{watched} did not improve more than tol={model.tol:f} for {model.n_iter_no_change} "
+                "consecutive epochs.",
+                f"Setting learning rate to {self.rate:f}" if goes_on else "Stopping.",
+            )
+        return not goes_on
+
+
+def minimise(model: "NetworkEstimator", train: Sample) -> None:
+    """L-BFGS on all rows at once, with gradients from PyTorch."""
+    device = find_device("cpu" if model.device == "auto" else model.device)
+    network = model._network(train.x.dtype).to(device)
+    population, parameters = Population([network]), list(network.parameters())
+    total = train.weight.sum()
+    x, targets, share = (
+        torch.from_numpy(a).to(parameters[0]) for a in (train.x, train.targets, train.weight / total)
+    )
+    penalty = model.alpha / total * population.decayed().double().numpy()
+
+    @torch.enable_grad()
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        torch.nn.utils.vector_to_parameters(torch.tensor(weights).to(x), parameters)
+        loss = row_losses(network.logits(x), targets, model._output, model._loss) @ share
+        gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss, parameters)])
+        return loss.item() + 0.5 * (penalty * weights**2).sum(), gradient.cpu().numpy() + penalty * weights
+
+    start = population.stack([network])[0][0].double().numpy(force=True)
+    options = {"maxfun": model.max_fun, "maxiter": model.max_iter, "gtol": model.tol}
+    # SciPy's threads and PyTorch's would otherwise spin against each other between the many short calls.
+    with threadpool_limits(1, "blas"):
+        found = minimize(objective, start, method="L-BFGS-B", jac=True, options=options)
+    if not np.isfinite(found.fun):
+        raise InputError(DIVERGED_MESSAGE)
+    _adopt(model, population, torch.from_numpy(found.x))
+    size = 0.5 * (penalty * found.x**2).sum()
+    model.n_iter_, model.loss_ = min(found.nit, model.max_iter), (found.fun - size) * model._loss_scale + size
+    if found.status:
+        warnings.warn(f"lbfgs failed to converge: {found.message}", ConvergenceWarning, stacklevel=4)
+
+
+def _adopt(model: "NetworkEstimator", population: Population, weights: Tensor) -> None:
+    model._adopt({name: part.numpy() for name, part in population.split(weights.cpu()).items()})
+
+
+def _schedule(model: "NetworkEstimator") -> str:
+    return model.learning_rate if model.solver == "sgd" else "constant"
+
+
+def _batches(batch_size: int | str, rows: int) -> np.ndarray:
+    """The rows in each batch of an epoch."""
+    size = AUTO_BATCH if isinstance(batch_size, str) else batch_size
+    if batch_size != "auto" and size > rows:
+        warnings.warn("Got `batch_size` larger than sample size. It is going to be clipped", stacklevel=5)
+    return np.diff(np.arange(0, rows, size), append=rows)

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from mlpkit.data.tables.matching import Batch
 
 PICTURES = 256  # In a batch.
-PICTURE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,11 @@ def predict(
         for path in inputs:
             for piece in _pieces(model, path, options, keep):
                 columns = answer_columns(model.decoding, _answers(model, piece.raw))
-                kept = piece.kept if _takes_pictures(model) or not inputs[1:] else _with_file(piece, path, columns)
+                kept = (
+                    piece.kept
+                    if _takes_pictures(model) or not inputs[1:]
+                    else _with_file(piece, path, columns)
+                )
                 if out and _takes_pictures(model):
                     check_spared(out, model_path, piece.raw)
                 if header is None:
@@ -79,7 +81,9 @@ def evaluate(model_path: Path, path: Path, target: str | None, options: FileOpti
         judgement.add(actual[known], _answers(model, piece.raw)[known])
         unlabelled += int((~known).sum())
     if not judgement.rows:
-        raise InputError(f"{path} has no row with a target, so there is nothing to judge. Use mlpkit predict.")
+        raise InputError(
+            f"{path} has no row with a target, so there is nothing to judge. Use mlpkit predict."
+        )
     left_out = f", and {unlabelled:,} left out for want of a target" * bool(unlabelled)
     noun = "pictures" if _takes_pictures(model) else "rows"
     return f"On {judgement.rows:,} {noun} of {path}{left_out}:\n{judgement}"
@@ -146,7 +150,9 @@ def _number_batches(
     if labelled and (target or model.classes):
         source = open_table(path, options, encoding.names)
         names[0] = source.names[source.lookup.find(target or -1)]
-        if source.has_header and source.lookup.by_name(names[0]) in map(source.lookup.by_name, encoding.names):
+        if source.has_header and source.lookup.by_name(names[0]) in map(
+            source.lookup.by_name, encoding.names
+        ):
             raise InputError(f"{names[0]!r} is an input. Name the column of right answers with --target.")
     kind = "category" if model.classes else "number"
     targets = [Column(name, place, kind) for place, name in enumerate(names, len(inputs))]
@@ -155,33 +161,21 @@ def _number_batches(
 
 
 def _picture_pieces(path: Path, labelled: bool) -> Iterator[Piece]:
+    from mlpkit.data.images import labelled_pictures, pictures_in
     from mlpkit.data.tables.cells import key
 
-    if labelled and not path.is_dir():
-        raise InputError(f"This model takes pictures, so {path} must be a folder with a folder for each class.")
-    files = _pictures_in(path) if path.is_dir() else iter([path])
-    found = False
-    while batch := list(islice(files, PICTURES)):
-        found, targets = True, []
-        if labelled:
-            folders = [file.relative_to(path).parent.parts[:1] for file in batch]
-            labels = tuple(dict.fromkeys(name for folder in folders for name in folder))
-            numbers = np.array([labels.index(folder[0]) if folder else -1 for folder in folders])
-            targets = [Field(Column("folder", 0, "category"), numbers, tuple(map(key, labels)), labels)]
-        yield Piece(batch, {"file": list(map(str, batch))}, targets)
-    if not found:
-        raise InputError(f"{path} holds no pictures. They end in {', '.join(sorted(PICTURE_SUFFIXES))}.")
-
-
-def _pictures_in(folder: Path) -> Iterator[Path]:
-    """In order of name, however deep, and without hidden files."""
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")):
-            continue
-        if not path.is_dir():
-            yield from [path] * (path.suffix.lower() in PICTURE_SUFFIXES)
-        elif not folder.resolve().is_relative_to(path.resolve()):  # A link may lead back up.
-            yield from _pictures_in(path)
+    if labelled:
+        files, folders = labelled_pictures(path)
+    else:
+        files, folders = pictures_in(path) if path.is_dir() else [str(path)], []
+    if not files:
+        raise InputError(f"{path} holds no pictures, and this model takes only those.")
+    for start in range(0, len(files), PICTURES):
+        some, labels = files[start : start + PICTURES], tuple(folders[start : start + PICTURES])
+        field = Field(
+            Column("folder", 0, "category"), np.arange(len(labels)), tuple(map(key, labels)), labels
+        )
+        yield Piece(list(map(Path, some)), {"file": some}, [field])
 
 
 def _with_file(piece: Piece, path: Path, columns: Columns) -> Columns:

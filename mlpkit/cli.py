@@ -93,7 +93,9 @@ def _parser() -> Parser:
     _add_file_options(evaluate)
     export = command(_export, "write a model as ONNX")
     export.add_argument("file", type=_path, metavar="FILE")
-    download = command(_download, "fetch tasks' data ahead of time, for machines with no network", model=False)
+    download = command(
+        _download, "fetch tasks' data ahead of time, for machines with no network", model=False
+    )
     download.add_argument("tasks", nargs="*", metavar="TASK", help="by default, all")
     return parser
 

@@ -18,6 +18,7 @@ from mlpkit.sweeps import jobs, populations
 from mlpkit.sweeps.plain import propose
 from mlpkit.sweeps.ranking import contests, rank
 from mlpkit.sweeps.trials import make_trials
+from mlpkit.sweeps.variants import Shape
 
 NOTE = "+callbacks.note={_target_:own_parts.Note,folder:notes}"
 
@@ -130,7 +131,7 @@ def test_config_yaml_repeats_the_run(line):
 
 
 def test_only_validation_ranks_and_a_setting_that_lost_trials_comes_last():
-    trials = make_trials(propose({"model.hidden": [1, 2, 3, 4], "seed": [0, 1]}), lambda config: True)
+    trials = make_trials(propose({"model.hidden": [1, 2, 3, 4], "seed": [0, 1]}), lambda config: Shape(True))
     figures = [
         (0.5, 1, 1.0),
         (0.9, 1, 1.0),

@@ -17,6 +17,7 @@ from mlpkit.sweeps.config import AUTO, CHOICES, COMMON, OWNERS, flatten
 from mlpkit.sweeps.defaults import settle
 from mlpkit.sweeps.plain import propose
 from mlpkit.sweeps.trials import make_trials
+from mlpkit.sweeps.variants import Shape
 from mlpkit.training.options import SCHEDULES
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -77,20 +78,25 @@ def test_each_trial_is_what_stock_hydra_composes(axes, proposed):
 
 def test_a_key_varies_only_the_trials_that_it_applies_to(proposed):
     line = "model.activation=tanh,relu model=mlp,rbf optim=sgd,adam optim.momentum=0,0.5 model.width=0.3"
-    trials = make_trials(proposed(line), lambda config: True)
+    trials = make_trials(proposed(line), lambda config: Shape(True))
     keys = ("model.activation", "model.width", "optim.momentum")
     found = [tuple(trial.config.get(key) for key in keys) for trial in trials]
     models = [("tanh", None), ("relu", None), (None, 0.3)]
     assert sorted(found, key=str) == sorted([(*m, o) for m in models for o in (0, 0.5, None)], key=str)
 
-    trials = make_trials(proposed("model.hidden=0,4,[4] model.activation=tanh,relu"), lambda config: True)
+    trials = make_trials(
+        proposed("model.hidden=0,4,[4] model.activation=tanh,relu"), lambda config: Shape(True)
+    )
     assert [list(trial.swept.values()) for trial in trials] == [[0], [4, "tanh"], [4, "relu"]]
 
 
 def test_plain_python_proposes_what_the_command_line_does(proposed):
     grid = {"task": list(CHOICES["task"]), "model": ["mlp", "rbf"], "model.width": [1, 2], "out": ["out"]}
-    line = f"task={','.join(CHOICES['task'])} model=mlp,rbf model.width=1,2"
-    plain, typed = (make_trials(given, lambda config: True) for given in (propose(grid), proposed(line)))
+    grid["task.path"] = ["data"]
+    line = f"task={','.join(CHOICES['task'])} model=mlp,rbf model.width=1,2 task.path=data"
+    plain, typed = (
+        make_trials(given, lambda config: Shape(True)) for given in (propose(grid), proposed(line))
+    )
     assert [(t.config, t.swept) for t in plain] == [(t.config, t.swept) for t in typed]
 
 
@@ -112,6 +118,7 @@ def test_built_in_experiments_set_mlp_against_rbf(name, task, proposed):
 
 def combinations():
     groups = {group: list(names) for group, names in CHOICES.items()}
+    groups["task"] = [name for name in groups["task"] if "task.path" not in CHOICES["task"][name]]
     for more in (
         {"train.loss": [AUTO, *LOSSES], "train.batch_size": [AUTO, 1, "full"]},
         {"model.output": list(OUTPUTS), "model.activation": [AUTO, *ACTIVATIONS]},
@@ -124,7 +131,13 @@ def test_every_combination_has_defaults_that_fit_together():
     for config in combinations():
         settled = settle(config, classification=True)
         assert all(settled[key] == value for key, value in config.items() if value != AUTO)
-        assert {key for key, value in settled.items() if value == AUTO} == {"engine", "device", "select"}
+        assert {key for key, value in settled.items() if value == AUTO} == {
+            "engine",
+            "device",
+            "select",
+            "ensemble",
+            "train.inner_folds",
+        }
         if config["train.loss"] == AUTO and settled["model.output"] == "softmax":
             assert settled["train.loss"] == "cross_entropy"
 

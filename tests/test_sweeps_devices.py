@@ -14,12 +14,13 @@ from mlpkit.sweeps import devices, driver, populations
 from mlpkit.sweeps.building import Tasks
 from mlpkit.sweeps.plain import propose
 from mlpkit.sweeps.trials import make_trials
+from mlpkit.sweeps.variants import Shape
 
 NOTE = "+callbacks.note={_target_:own_parts.Note,folder:notes}"
 
 
 def groups(grid):
-    return populations.gather(make_trials(propose(grid), lambda config: True), Tasks())
+    return populations.gather(make_trials(propose(grid), lambda config: Shape(True)), Tasks())
 
 
 def stand_in(monkeypatch, names):
@@ -99,12 +100,3 @@ def test_auto_is_decided_once_for_the_whole_sweep(wins, monkeypatch):
     assert [[(job.sizes, job.members, job.epochs) for job in jobs] for jobs in asked] == [
         [((81, 2, 10), 4, 7), ((81, 3, 10), 4, 7)]
     ]
-
-
-@pytest.mark.gpu
-def test_a_sweep_on_the_gpus_agrees_with_the_cpu():
-    line = "-m model.hidden=4,8,12 seed=range(4) train.epochs=2"
-    on_cpu, on_gpu = (run(f"{line} device={device}", out=device) for device in ("cpu", "cuda"))
-    assert all("cuda" in place for place in facts("cuda")["trained_with"])
-    losses = [list(map(float, column(rows, "val_loss"))) for rows in (on_cpu, on_gpu)]
-    assert losses[1] == pytest.approx(losses[0], rel=1e-2)

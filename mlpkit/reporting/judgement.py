@@ -38,7 +38,9 @@ class Confusion:
         )
         whole = len(self.names) <= MATRIX_CLASSES
         shown = np.sort(np.argsort(-actual, kind="stable")[:LISTED_CLASSES])
-        table = [["actual \\ predicted" if whole else "class", *self.names * whole, "rows", "precision", "recall"]]
+        table = [
+            ["actual \\ predicted" if whole else "class", *self.names * whole, "rows", "precision", "recall"]
+        ]
         table += [
             [
                 self.names[i],

@@ -25,11 +25,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from mlpkit.errors import InputError
 from mlpkit.sweeps import folder, sweeper
-from mlpkit.sweeps.config import choices, nest, suggest
-from mlpkit.sweeps.defaults import settle
+from mlpkit.sweeps.config import choices, nest, spell, suggest
 from mlpkit.sweeps.grid import Composed, Grid
 from mlpkit.sweeps.overrides import quote, readable
 from mlpkit.sweeps.repeat import PRIMARY
+from mlpkit.sweeps.variants import Shape, settle_trial
 
 POPULATION_SWEEPER = "hydra_plugins.mlpkit_sweeper.PopulationSweeper"
 
@@ -67,16 +67,20 @@ def _is_file(word: str) -> bool:
 
 
 def _show_settled(hydra: Hydra, name: str, overrides: list[str]) -> None:
-    """`--cfg job --resolve` also fills in the defaults. Those of a user's own task depend on its data."""
+    """`--cfg job --resolve` also fills in the defaults. With a user's own data, they depend on it."""
     master = hydra.config_loader.load_configuration(name, overrides, RunMode.RUN)
     HydraConfig.instance().set_config(master)
     _import_from(master)
-    config, classification = Composed(master).config({}), True
-    if choices(config)["task"] == "own":
-        from mlpkit.sweeps.building import Tasks
+    config, shape = Composed(master).config({}), Shape(classification=True)
+    if choices(config)["task"] == "own" or "task.path" in config:
+        from mlpkit.sweeps.building import Tasks, shape_of
 
-        classification = Tasks()(config).classification
-    print(OmegaConf.to_yaml(nest(settle(config, classification))), end="")
+        shape = shape_of(Tasks()(config))
+    config, variants = settle_trial(config, shape)
+    print(OmegaConf.to_yaml(nest(config)), end="")
+    for variant in variants:
+        own = [f"{key}={spell(value)}" for key, value in variant.items() if config.get(key) != value]
+        print(f"# Variant: {' '.join(own) or 'as above'}")
 
 
 def _import_from(master: DictConfig) -> None:

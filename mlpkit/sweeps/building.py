@@ -14,6 +14,7 @@ from mlpkit.errors import InputError
 from mlpkit.networks import MLP, RBF, Network
 from mlpkit.predictor import Part, Predictor
 from mlpkit.sweeps.config import AUTO, Config, choices, section, spell, suggest
+from mlpkit.sweeps.variants import Shape
 from mlpkit.training.options import settle_loss
 
 KEPT_TASK_BYTES = 2**28
@@ -27,6 +28,7 @@ MEMBER_OPTIONS = {
     "train.patience": "patience",
     "train.threshold": "threshold",
 }
+RBF_MEMBER_KEYS = ("model.width", "model.ridge")
 SHARED_OPTIONS = {
     "optim.name": "optimizer",
     "optim.betas": "betas",
@@ -70,7 +72,7 @@ class Tasks:
 
 
 def _task_arguments(config: Config) -> dict[str, Any]:
-    """A built-in task decides for itself what is `auto`. Types may be `name:type`, as any name can be quoted."""
+    """A built-in task chooses an `auto` validation share itself. Types may come as `name:type` texts."""
     node = section(config, "task")
     if choices(config)["task"] == "own":
         return node
@@ -119,7 +121,7 @@ def instantiate(name: str, node: Mapping[str, Any], **offered: Any) -> Any:
     return function(**arguments)
 
 
-def build_network(config: Config, task: Task) -> nn.Module:
+def build_network(config: Config, task: Task, inputs: int | None = None) -> nn.Module:
     kind, node = choices(config)["model"], section(config, "model")
     if kind == "own":
         with _global_generator, torch.random.fork_rng(devices=[]):
@@ -132,7 +134,8 @@ def build_network(config: Config, task: Task) -> nn.Module:
         return network
     del node["_target_"]
     hidden = node.pop("hidden")
-    sizes = [task.inputs, *(hidden if isinstance(hidden, list) else [hidden] if hidden else []), task.outputs]
+    layers = hidden if isinstance(hidden, list) else [hidden] if hidden else []
+    sizes = [inputs or task.inputs, *layers, task.outputs]
     if node["output"] == "softmax" and task.outputs == 1 and task.classification:
         node["output"] = "sigmoid"  # The same function, as two classes take one output.
     return (MLP if kind == "mlp" else RBF)(sizes, seed=config["seed"], **node)
@@ -147,8 +150,25 @@ def training_options(configs: Sequence[Config]) -> dict[str, Any]:
     return shared | own
 
 
-def build_model(config: Config, task: Task, network: nn.Module) -> Predictor:
+def shared_by_members(config: Config) -> str:
+    """All of a config, but for its task, that the members of a population must have in common."""
+    own = (*MEMBER_OPTIONS, *(RBF_MEMBER_KEYS if choices(config)["model"] == "rbf" else ()), "select", "save")
+    return repr(
+        sorted((key, value) for key, value in config.items() if key not in own and key[:5] != "task.")
+    )
+
+
+def build_part(config: Config, task: Task, network: nn.Module) -> Part:
     output = (
         "" if isinstance(network, Network) else settle_loss(network, task.outputs, config["train.loss"])[0]
     )
-    return Predictor([Part(task.encoding, network, output)], task.decoding)
+    return Part(task.encoding, network, output)
+
+
+def build_model(config: Config, task: Task, network: nn.Module) -> Predictor:
+    return Predictor([build_part(config, task, network)], task.decoding)
+
+
+def shape_of(task: Task) -> Shape:
+    numbers = len(getattr(task.encoding, "numeric", ()))
+    return Shape(task.classification, len(task.train) + len(task.validation), task.inputs, numbers)

@@ -127,6 +127,14 @@ CHOICES: dict[str, dict[str, dict[str, Type]]] = {
             "task.date_order": one_of("dmy", "mdy") | NULL,
             "task.missing": MARK | list_of(MARK, "a list of them", range(1000)),
         },
+        "images": SPLIT
+        | {
+            "task.path": Type("a folder with a folder for each class, as in task.path=photos", TEXT.accepts),
+            "task.size": whole(1) | list_of(whole(1), "a height and a width such as [24,32]", [2]),
+            "task.colour": TRUTH | NULL,
+            "task.validation": SHARE | one_of(AUTO),
+            "task.test": SHARE,
+        },
     },
     "model": {
         "mlp": {

@@ -10,7 +10,7 @@ from pathlib import Path
 from mlpkit.errors import InputError
 from mlpkit.files import write_whole
 from mlpkit.sweeps import devices, folder
-from mlpkit.sweeps.building import Tasks
+from mlpkit.sweeps.building import Tasks, shape_of
 from mlpkit.sweeps.config import section
 from mlpkit.sweeps.jobs import Progress, quiet_lightning, run_job
 from mlpkit.sweeps.outputs import write_outputs
@@ -18,7 +18,7 @@ from mlpkit.sweeps.populations import gather, make_plans, place
 from mlpkit.sweeps.ranking import Ranking, contests, criteria, rank, share_loss
 from mlpkit.sweeps.records import Plan, Record, Row
 from mlpkit.sweeps.tables import write_tables
-from mlpkit.sweeps.terminal import Bar, show_results
+from mlpkit.sweeps.terminal import Bar, show_accounts, show_results
 from mlpkit.sweeps.trials import Proposal, Trial, grouped, make_trials
 
 RUN_KEYS = ("out", "select", "tensorboard")
@@ -76,15 +76,19 @@ def conduct(
         if len({proposal.config[key] for proposal in proposals}) > 1:
             raise InputError(f"{key} belongs to the whole run, so it cannot differ between trials.")
     by_task = {repr(section(proposal.config, "task")): proposal.config for proposal in proposals}
-    kinds = {key: tasks(config).classification for key, config in by_task.items()}
+    shapes, accounts = {}, {}
+    for key, config in by_task.items():
+        shapes[key], origin = shape_of(task := tasks(config)), task.origin
+        accounts |= {origin.account: None} if origin else {}
+    show_accounts(list(accounts))
     loaded = time.perf_counter()
 
-    trials = make_trials(proposals, lambda config: kinds[repr(section(config, "task"))])
+    trials = make_trials(proposals, lambda config: shapes[repr(section(config, "task"))])
     rivals = contests(trials)
     orders = [
         criteria(
             settings[0][0].config["select"],
-            kinds[repr(section(settings[0][0].config, "task"))],
+            shapes[repr(section(settings[0][0].config, "task"))].classification,
             share_loss([setting[0].config for setting in settings]),
         )
         for settings in rivals
@@ -113,7 +117,7 @@ def conduct(
     }
     rankings = [rank(settings, rows, by) for settings, by in zip(rivals, orders, strict=True)]
     write_tables(out, trials, rows, rankings)
-    write_outputs(out, plans, rankings, tasks)
+    judgement = write_outputs(out, plans, rankings, tasks)
     ended = time.perf_counter()
 
     seconds = {
@@ -132,7 +136,7 @@ def conduct(
     }
     write_whole(out / folder.RUN, json.dumps(facts, indent=2) + "\n")
     outcome = Outcome(out, trials, [rows[trial.number] for trial in trials], rankings, seconds)
-    show_results(out, rankings, outcome.rows, used, ended - started)
+    show_results(out, rankings, outcome.rows, used, ended - started, judgement)
     return outcome
 
 

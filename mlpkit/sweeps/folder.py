@@ -10,12 +10,13 @@ from mlpkit.errors import InputError
 CONFIG = "config.yaml"
 RESULTS = "results.csv"
 SUMMARY = "summary.csv"
+PREDICTIONS = "predictions.csv"
 MODEL = "model.safetensors"
 MODELS = "models"
 RUN = "run.json"
 JOBS = "jobs"
 TENSORBOARD = "tensorboard"
-WRITTEN = (CONFIG, RESULTS, SUMMARY, MODEL, MODELS, RUN, JOBS, TENSORBOARD, "multirun.yaml")
+WRITTEN = (CONFIG, RESULTS, SUMMARY, PREDICTIONS, MODEL, MODELS, RUN, JOBS, TENSORBOARD, "multirun.yaml")
 
 
 def new_name() -> str:

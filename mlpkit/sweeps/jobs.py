@@ -10,28 +10,25 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
-from torch import nn
 
-from mlpkit.data.decoding import Values
 from mlpkit.data.task import Task
 from mlpkit.errors import InputError
 from mlpkit.files import write_whole
-from mlpkit.networks.population import logits_of
-from mlpkit.predictor import ROWS
 from mlpkit.reporting.board import MAX_SETTINGS
 from mlpkit.reporting.curves import CurveWriter
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import Tasks, build_model, build_network, instantiate, training_options
 from mlpkit.sweeps.config import listed
-from mlpkit.sweeps.ranking import PARTS, best_of
+from mlpkit.sweeps.ensembles import Fit, stack_curves, train_ensembles
+from mlpkit.sweeps.ranking import best_of
 from mlpkit.sweeps.records import Plan, Record, Row
-from mlpkit.sweeps.trials import grouped
-from mlpkit.training import Result, Training
+from mlpkit.sweeps.scoring import score_members
+from mlpkit.sweeps.trials import Trial, grouped
+from mlpkit.training import Training
 from mlpkit.training.lightning import PopulationModule
 from mlpkit.training.state import CURVES, DIVERGED
 
@@ -57,11 +54,23 @@ def run_job(plan: Plan, device: str, report: Callable[[Progress], None], tasks: 
 
 
 def _train(plan: Plan, device: str, report: Callable[[Progress], None], load: Tasks) -> None:
-    started = time.perf_counter()
-    configs = [trial.config for trial in plan.trials]
-    tasks = [load(config) for config in configs]
+    tasks = [load(trial.config) for trial in plan.trials]
     if any(task.content_hash != plan.data_hash for task in tasks):
         raise InputError("The task gave this job other data than it gave the driver. Make it repeatable.")
+    done = 0.0
+
+    def fit(module: PopulationModule, trials: Sequence[Trial], share: float) -> None:
+        nonlocal done
+        if not module.run.done:
+            _fit(module, plan, _Watch(plan, trials, module.run, report, done, share))
+        done += share
+
+    (_train_ensembles if plan.trials[0].variants else _train_networks)(plan, tasks, device, fit)
+
+
+def _train_networks(plan: Plan, tasks: Sequence[Task], device: str, fit: Fit) -> None:
+    started = time.perf_counter()
+    configs = [trial.config for trial in plan.trials]
     module = PopulationModule(
         [build_network(config, task) for config, task in zip(configs, tasks, strict=True)],
         tasks[0].x,
@@ -71,22 +80,40 @@ def _train(plan: Plan, device: str, report: Callable[[Progress], None], load: Ta
         device=device,
         **training_options(configs),
     )
-    if not module.run.done:
-        _fit(module, plan, _Watch(plan, module.run, report))
+    fit(module, plan.trials, 1.0)
     result = module.result()
-    rows = _evaluate(module.run, result, tasks)
-
-    # Only the best trial of a setting can become the chosen model, so only its weights are kept.
-    member_of = {trial.number: member for member, trial in enumerate(plan.trials)}
-    weights = {}
-    for own in grouped(plan.trials, lambda trial: trial.setting):
-        if best := best_of(own, [rows[member_of[trial.number]] for trial in own]):
-            weights[best.number] = result.network(member_of[best.number]).state_dict()
+    rows = score_members(module.run, result, tasks)
+    weights = {
+        plan.trials[member].number: result.network(member).state_dict() for member in _best(plan, rows)
+    }
     for member, trial in enumerate(plan.trials):
         if trial.config["save"] == "all" and rows[member]["status"] == "ok":
             model = build_model(trial.config, tasks[member], result.network(member))
             model.save(folder.trial_model(plan.out, trial.number))
     Record(rows, result.device, time.perf_counter() - started).save(plan, result.history, weights)
+
+
+def _train_ensembles(plan: Plan, tasks: Sequence[Task], device: str, fit: Fit) -> None:
+    started = time.perf_counter()
+    blends = train_ensembles(plan.trials, tasks, device, fit)
+    rows = [blend.row for blend in blends]
+    best, out_of_fold = _best(plan, rows), {}
+    for place, (trial, blend) in enumerate(zip(plan.trials, blends, strict=True)):
+        if blend.model and trial.config["save"] == "all":
+            blend.model.save(folder.trial_model(plan.out, trial.number))
+        if blend.model and place in best:
+            blend.model.save(plan.model(trial.number))
+            out_of_fold[trial.number] = blend.out_of_fold
+    curves = {name: stack_curves([blend.curves[name] for blend in blends]) for name in blends[0].curves}
+    Record(rows, blends[0].device, time.perf_counter() - started).save(plan, curves, out_of_fold)
+
+
+def _best(plan: Plan, rows: Sequence[Row]) -> list[int]:
+    """Only the best trial of a setting can become the chosen model. These are their places in the plan."""
+    place = {trial.number: place for place, trial in enumerate(plan.trials)}
+    settings = grouped(plan.trials, lambda trial: trial.setting)
+    best = (best_of(own, [rows[place[trial.number]] for trial in own]) for own in settings)
+    return [place[trial.number] for trial in best if trial]
 
 
 def _fit(module: PopulationModule, plan: Plan, watch: Callback) -> None:
@@ -124,14 +151,25 @@ def _fit(module: PopulationModule, plan: Plan, watch: Callback) -> None:
 
 
 class _Watch(Callback):
-    """Reports progress, and fills TensorBoard as the members train."""
+    """Reports progress, and fills TensorBoard as the members train.
 
-    def __init__(self, plan: Plan, run: Training, report: Callable[[Progress], None]) -> None:
-        self.number, self.run, self.report = plan.number, run, report
+    `trials` has each member's. The population is `share` of its job, of which `done` came before.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        trials: Sequence[Trial],
+        run: Training,
+        report: Callable[[Progress], None],
+        done: float,
+        share: float,
+    ) -> None:
+        self.number, self.run, self.report, self.done, self.share = plan.number, run, report, done, share
         self.total, self.written = run.remaining.sum(), time.monotonic()
         shown = [
             (member, trial)
-            for member, trial in enumerate(plan.trials)
+            for member, trial in enumerate(trials)
             if trial.setting < MAX_SETTINGS and trial.config["tensorboard"] != "none"
         ]
         self.writers = [
@@ -140,10 +178,12 @@ class _Watch(Callback):
         ]
 
     def on_train_start(self, *_: Any) -> None:
-        self.report(Progress(self.number, 0.0, self.run.choice.engine, str(self.run.choice.device)))
+        self.report(Progress(self.number, self.done, self.run.choice.engine, str(self.run.choice.device)))
 
     def on_train_batch_end(self, *_: Any) -> None:
-        self.report(Progress(self.number, float(1 - self.run.remaining.sum() / self.total)))
+        self.report(
+            Progress(self.number, self.done + self.share * (1 - self.run.remaining.sum() / self.total))
+        )
         if time.monotonic() - self.written >= CURVE_SECONDS:
             state = self.run.state
             for writer, members in self.writers:
@@ -151,50 +191,6 @@ class _Watch(Callback):
                 named = {name: curves[..., CURVES.index(name)] for name in self.run.curves}
                 writer.append(named, (state.stop[members] == DIVERGED).tolist())
             self.written = time.monotonic()
-
-
-def _evaluate(run: Training, result: Result, tasks: Sequence[Task]) -> list[Row]:
-    outcomes = zip(result.status, result.reason, result.epochs, result.best_epoch, run.remaining, strict=True)
-    rows: list[Row] = [
-        {
-            "status": status,
-            "reason": "callback" if left else reason,
-            "engine": result.engine,
-            "epochs": epochs,
-            "best_epoch": best_epoch,
-        }
-        for status, reason, epochs, best_epoch, left in outcomes
-    ]
-    sound = [member for member, row in enumerate(rows) if row["status"] == "ok"]
-    parts = [dict(zip(PARTS, (task.train, task.validation, task.test), strict=True)) for task in tasks]
-    for part in PARTS:
-        # A task may have no test rows. Its training rows then stand in, and their score is dropped.
-        scores = run.score([own[part] if len(own[part]) else own["train"] for own in parts])
-        for name in ("loss", "accuracy") if tasks[0].classification else ("loss",):
-            values = scores[name].tolist()
-            for member in sound:
-                if len(parts[member][part]):
-                    rows[member][f"{part}_{name}"] = values[member]
-    for member in sound:
-        if isinstance(decoding := tasks[member].decoding, Values):
-            rows[member] |= _errors(result.network(member), tasks[member], decoding, parts[member])
-    return rows
-
-
-@torch.no_grad()
-def _errors(network: nn.Module, task: Task, decoding: Values, parts: dict[str, torch.Tensor]) -> Row:
-    """RMSE in the targets' units, and R² as the mean over targets."""
-    figures = {}
-    dtype = next(network.parameters()).dtype
-    for part, rows in parts.items():
-        if len(rows):
-            answers = torch.cat([logits_of(network, task.x[some].to(dtype)) for some in rows.split(ROWS)])
-            actual = task.y[rows].double()
-            squares = (answers - actual).square().mean(0)
-            figures[f"{part}_rmse"] = float((squares * torch.tensor(decoding.scale).square()).mean().sqrt())
-            variances = actual.var(0, correction=0)
-            figures[f"{part}_r2"] = float((1 - squares / variances)[variances > 0].mean())
-    return figures
 
 
 @contextmanager

@@ -4,35 +4,54 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
 
+from torch import Tensor
+
+from mlpkit.data.task import Task
+from mlpkit.networks import Network
+from mlpkit.predictor import Predictor, load
 from mlpkit.reporting.board import Setting, write_settings
 from mlpkit.reporting.model import write_model
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import Tasks, build_model, build_network
+from mlpkit.sweeps.held_out import write_held_out
 from mlpkit.sweeps.ranking import Ranking
 from mlpkit.sweeps.records import Plan, load_curves, load_weights
-from mlpkit.sweeps.trials import grouped
+from mlpkit.sweeps.trials import Trial, grouped
 
 Homes = dict[int, tuple[Plan, int]]  # By trial number: its plan, and its position there.
 
 
-def write_outputs(out: Path, plans: Sequence[Plan], rankings: Sequence[Ranking], tasks: Tasks) -> None:
-    """The first ranking's model is the run's. With several rankings, each one's is also under models/."""
+def write_outputs(out: Path, plans: Sequence[Plan], rankings: Sequence[Ranking], tasks: Tasks) -> str:
+    """The first ranking's model is the run's, and its judgement is returned.
+
+    With several rankings, each one's model is also under models/.
+    """
     homes = {trial.number: (plan, member) for plan in plans for member, trial in enumerate(plan.trials)}
-    board = plans[0].trials[0].config["tensorboard"]
+    board, judgement = plans[0].trials[0].config["tensorboard"], ""
     chosen = [ranking.chosen for ranking in rankings if ranking.chosen]
     for trial in reversed(chosen):
         task = tasks(trial.config)
-        network = build_network(trial.config, task)
-        network.load_state_dict(load_weights(homes[trial.number][0], trial.number))
-        model = build_model(trial.config, task, network)
+        model, out_of_fold = _load_model(homes[trial.number][0], trial, task)
         if rankings[1:]:
             model.save(folder.trial_model(out, trial.number))
         if trial is chosen[0]:
             model.save(out / folder.MODEL)
+            judgement = write_held_out(out / folder.PREDICTIONS, model, task, out_of_fold)
             if board != "none":
                 write_model(out / folder.TENSORBOARD, model, task)
     if board != "none":
         write_settings(out / folder.TENSORBOARD, _settings(rankings, homes), each_seed=board == "seeds")
+    return judgement
+
+
+def _load_model(plan: Plan, trial: Trial, task: Task) -> tuple[Predictor, tuple[Tensor, Tensor] | None]:
+    """Also an ensemble's validation rows, and its answers for them."""
+    network, kept = build_network(trial.configs[0], task), load_weights(plan, trial.number)
+    if trial.variants:
+        own = None if isinstance(network, Network) else network
+        return load(plan.model(trial.number), own), (kept["rows"], kept["answers"])
+    network.load_state_dict(kept)
+    return build_model(trial.config, task, network), None
 
 
 def _settings(rankings: Sequence[Ranking], homes: Homes) -> Iterator[Setting]:

@@ -8,10 +8,11 @@ from pathlib import Path
 from mlpkit.data.task import Task
 from mlpkit.engines import choice
 from mlpkit.errors import InputError
-from mlpkit.networks import RBF, Network, Population
+from mlpkit.networks import RBF, Population
 from mlpkit.sweeps import devices
-from mlpkit.sweeps.building import MEMBER_OPTIONS, Tasks, build_network, locate
-from mlpkit.sweeps.config import AUTO, Config, choices, listed
+from mlpkit.sweeps.building import Tasks, build_network, locate, shared_by_members
+from mlpkit.sweeps.config import AUTO, Config, listed
+from mlpkit.sweeps.ensembles import inner_folds
 from mlpkit.sweeps.records import Plan
 from mlpkit.sweeps.trials import Trial, grouped
 from mlpkit.training.examples import Coding, class_weights
@@ -21,47 +22,55 @@ HOST_BYTES = 2**29
 MAX_MEMBERS = 8192  # Each is also a Python module, whatever its size.
 WEIGHT_COPIES = 10  # The network, its state and best state, a span's working copies and the result.
 CURVE_BYTES = 64  # For each epoch: four curves, in room that doubles, and their copy.
-RBF_MEMBER_KEYS = ("model.width", "model.ridge")
 
 
 @dataclass(frozen=True)
 class Group:
-    """Trials that can train together, and the size of the job."""
+    """Trials that can train together, and the size of the job. An ensemble counts as its largest variant."""
 
     trials: list[Trial]
     data_hash: str
     data_bytes: int
     rows: int
     weights: int
-    sizes: tuple[int, ...]  # For a user's own module, those of a network with as many weights.
+    sizes: tuple[int, ...]
+    builtin: bool
 
     @property
     def config(self) -> Config:
-        return self.trials[0].config
+        return self.trials[0].configs[0]
+
+    @property
+    def networks(self) -> int:
+        """Of each trial."""
+        return len(self.trials[0].configs) * self.config["train.inner_folds"]
 
     @property
     def epochs(self) -> int:
-        return max(trial.config["train.epochs"] for trial in self.trials)
+        return max(config["train.epochs"] for trial in self.trials for config in trial.configs)
 
     @property
     def member_bytes(self) -> int:
-        return 4 * (WEIGHT_COPIES * self.weights + self.rows) + CURVE_BYTES * self.epochs
+        return self.networks * (4 * (WEIGHT_COPIES * self.weights + self.rows) + CURVE_BYTES * self.epochs)
 
     @property
     def job(self) -> choice.Job:
         batch = self.config["train.batch_size"]
         return choice.Job(
             sizes=self.sizes,
-            rbf=choices(self.config)["model"] == "rbf",
-            members=len(self.trials),
+            rbf=self.config["model._target_"] == "mlpkit.RBF",
+            members=len(self.trials) * self.networks,
             rows=self.rows,
             epochs=self.epochs,
             batch_size=self.rows if batch == "full" else min(batch, self.rows),
             optimizer=self.config["optim.name"],
+            engine=self.config["engine"] if self.builtin else "autograd",
+            patience=max(trial.configs[0]["train.patience"] or 0 for trial in self.trials) or None,
         )
 
     def work(self, trials: Sequence[Trial]) -> float:
-        return float(self.weights * self.rows * sum(trial.config["train.epochs"] + 1 for trial in trials))
+        epochs = sum(config["train.epochs"] + 1 for trial in trials for config in trial.configs)
+        return float(self.weights * self.rows * epochs * self.config["train.inner_folds"])
 
 
 def gather(trials: Sequence[Trial], tasks: Tasks) -> list[Group]:
@@ -74,29 +83,28 @@ def gather(trials: Sequence[Trial], tasks: Tasks) -> list[Group]:
         task = tasks(same_task[0].config)
         if not len(task.validation):
             raise InputError("The task has no validation rows, and a run chooses by those. Give it some.")
+        folded = {trial.config["train.inner_folds"]: trial.config for trial in same_task}
+        rows = {n: min(len(kept) for kept, _ in inner_folds(config, task)) for n, config in folded.items()}
         for trial in same_task:
-            key = keys[trial.number] = _shared(trial.config, task)
-            fewest_rows[key] = min(fewest_rows.get(key, len(task.train)), len(task.train))
-    return [
-        _checked(
-            sorted(own, key=lambda trial: trial.setting),
-            tasks(own[0].config),
-            fewest_rows[keys[own[0].number]],
-        )
-        for own in grouped(trials, lambda trial: keys[trial.number])
-    ]
+            key = keys[trial.number] = _shared(trial, task)
+            fewest_rows[key] = min(fewest_rows.get(key, len(task.x)), rows[trial.config["train.inner_folds"]])
+    groups = []
+    for own in grouped(trials, lambda trial: keys[trial.number]):
+        task, fewest = tasks(own[0].config), fewest_rows[keys[own[0].number]]
+        largest = max((_checked(config, task, fewest) for config in own[0].configs), key=lambda p: p.size)
+        own.sort(key=lambda trial: trial.setting)
+        form = largest.size, largest.sizes, largest.builtin
+        groups.append(Group(own, task.content_hash, task.x.nbytes, len(task.train), *form))
+    return groups
 
 
-def _shared(config: Config, task: Task) -> str:
-    """All that a population's members must have in common."""
-    own = (*MEMBER_OPTIONS, *(RBF_MEMBER_KEYS if choices(config)["model"] == "rbf" else ()), "select", "save")
-    shared = sorted((key, value) for key, value in config.items() if key not in own and key[:5] != "task.")
-    rows = hash(task.train.numpy().tobytes()) if config["train.class_weight"] == "balanced" else None
-    return repr([task.content_hash, task.outputs, rows, shared])
+def _shared(trial: Trial, task: Task) -> str:
+    """All that the trials of a job must have in common."""
+    rows = hash(task.train.numpy().tobytes()) if trial.config["train.class_weight"] == "balanced" else None
+    return repr([task.content_hash, task.outputs, rows, *map(shared_by_members, trial.configs)])
 
 
-def _checked(trials: list[Trial], task: Task, fewest_rows: int) -> Group:
-    config = trials[0].config
+def _checked(config: Config, task: Task, fewest_rows: int) -> Population:
     if not task.classification and config["train.loss"] != "sse":
         raise InputError("A regression task needs train.loss=sse.")
     if not task.classification and config.get("model.output", "linear") != "linear":
@@ -114,21 +122,18 @@ def _checked(trials: list[Trial], task: Task, fewest_rows: int) -> Group:
     class_weights(config["train.class_weight"], coding.classes, task.y[task.train])
     if config["engine"] in ("fused", "reference") and not population.builtin:
         raise InputError(f"engine={config['engine']} trains only model=mlp or rbf. Use engine=auto.")
-    if config["engine"] == "reference" and config["device"].startswith("cuda"):
-        raise InputError("engine=reference runs only on the CPU. Use device=cpu.")
     for name in ("callbacks", "logger"):
         for node in listed(config[name]):
             locate(name, node)
-    like = (task.inputs, math.ceil(population.size / (task.inputs + outputs)), outputs)
-    sizes = network.sizes if isinstance(network, Network) else like
-    return Group(trials, task.content_hash, task.x.nbytes, len(task.train), population.size, sizes)
+    return population
 
 
 def place(groups: Sequence[Group]) -> list[str]:
     """Each group's device on this machine. `auto` is decided once, as a GPU's start-up is paid once."""
     names = [group.config["device"] for group in groups]
-    for name in set(names) - {AUTO}:
-        choice.find_device(name)
+    for group, name in zip(groups, names, strict=True):
+        if name != AUTO:
+            choice.choose(group.job, name)  # Raises if the engine cannot work there.
     free = [i for i, group in enumerate(groups) if names[i] == AUTO and group.config["engine"] != "reference"]
     on_gpu = bool(free) and choice.prefers_cuda([groups[i].job for i in free])
     return [
@@ -148,7 +153,7 @@ def make_plans(groups: Sequence[Group], places: Sequence[str], out: Path, local:
         room = HOST_BYTES
         if local and device != "cpu":
             room = devices.room(device, members * group.member_bytes + group.data_bytes) - group.data_bytes
-        most = min(max(room // group.member_bytes, 1), MAX_MEMBERS)
+        most = min(max(room // group.member_bytes, 1), max(MAX_MEMBERS // group.networks, 1))
         for trials in cut(group.trials, max(math.ceil(members / most), shares.get(i, 1))):
             plans.append(Plan(out, len(plans), trials, device, group.data_hash, group.work(trials)))
     return plans

@@ -15,8 +15,16 @@ from mlpkit.sweeps.trials import Trial, grouped
 PARTS = ("train", "val", "test")
 METRICS = tuple(f"{part}_{name}" for name in ("loss", "accuracy", "rmse", "r2") for part in PARTS)
 HIGHER_IS_BETTER = ("val_accuracy", "val_r2")
-LOSS_KEYS = ("train.loss", "train.targets", "train.class_weight", "model.output")
-SAME_QUESTION = ("split_seed", "formants")  # Any other difference between tasks gets its own ranking.
+LOSS_KEYS = (
+    "train.loss",
+    "train.targets",
+    "train.class_weight",
+    "model.output",
+    "ensemble",
+    "train.inner_folds",
+)
+# Any other difference between tasks gets its own ranking.
+SAME_QUESTION = ("split_seed", "formants", "columns", "drop", "types", "size", "colour")
 
 
 @dataclass(frozen=True)
@@ -68,8 +76,8 @@ def criteria(select: str, classification: bool, one_loss: bool = True) -> tuple[
     if select == "loss":
         if not one_loss:
             raise InputError(
-                f"select=loss cannot compare trials that differ in loss, targets, class weights or output "
-                f"units. Use select={plain[0]}."
+                f"select=loss cannot compare trials that differ in loss, targets, class weights, output "
+                f"units or ensemble. Use select={plain[0]}."
             )
         return ("val_loss",)
     first = f"val_{plain[0] if select == AUTO else select}"

@@ -26,7 +26,10 @@ TENSORS = "tensors.safetensors"
 
 @dataclass(frozen=True)
 class Plan:
-    """One population. `work` is its weights times the rows that they are shown, summed over members."""
+    """One job: a population, or the few of some ensembles.
+
+    `work` is its weights times the rows that they are shown, summed over members.
+    """
 
     out: Path
     number: int
@@ -38,6 +41,10 @@ class Plan:
     @property
     def folder(self) -> Path:
         return self.out / JOBS / str(self.number)
+
+    def model(self, trial: int) -> Path:
+        """Where an ensemble that may be chosen is kept."""
+        return self.folder / f"{trial}.safetensors"
 
     def save(self) -> Path:
         own = {key: value for key, value in vars(self).items() if key != "out"}
@@ -65,7 +72,10 @@ class Record:
     def save(
         self, plan: Plan, curves: Mapping[str, Tensor], weights: Mapping[int, Mapping[str, Tensor]]
     ) -> None:
-        """curves: name -> (trials, epochs). weights: the state dictionaries of some trials, by number."""
+        """curves: name -> (trials, epochs).
+
+        weights: by trial number, a network's state dictionary or an ensemble's out-of-fold answers.
+        """
         tensors = {f"curves/{name}": curve for name, curve in curves.items()}
         tensors |= {
             f"{trial}/{name}": tensor for trial, state in weights.items() for name, tensor in state.items()

@@ -62,5 +62,7 @@ def _shared(
         if any(name.startswith(f"{key}.") for name in swept):
             yield key, value  # The sweep needs something to override.
         elif all(one.values[key] == value for one in outlines):
-            settled = [trial.config[key] for trial in trials if key in trial.config] if value == AUTO else []
+            # An ensemble treats a value that is set otherwise than one that it chose.
+            plain = value == AUTO and not any(trial.variants for trial in trials)
+            settled = [trial.config[key] for trial in trials if key in trial.config] if plain else []
             yield key, settled[0] if settled and settled.count(settled[0]) == len(settled) else value

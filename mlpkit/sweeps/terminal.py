@@ -1,4 +1,4 @@
-"""What a run shows: one progress bar, and then the best settings."""
+"""What a run shows: how its data was read, one progress bar, the best settings and how good the model is."""
 
 import shlex
 import time
@@ -30,6 +30,11 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def show_accounts(accounts: Sequence[str]) -> None:
+    for account in accounts[:SHOWN_SETTINGS]:
+        _console().print(account)
+
+
 class Bar:
     """Call it with each job's `Progress`."""
 
@@ -46,7 +51,11 @@ class Bar:
         )
         self.task = self.bar.add_task("Training", total=1.0)
         trials = sum(len(plan.trials) for plan in plans)
-        self.console.print(f"Training {_count(trials, 'trial')} as {_count(len(plans), 'population')}")
+        networks = sum(len(t.configs) * t.config["train.inner_folds"] for plan in plans for t in plan.trials)
+        form = f"as {_count(len(plans), 'population')}"
+        if networks > trials:
+            form = f"of {_count(networks, 'network')}{' in all' * (trials > 1)}"
+        self.console.print(f"Training {_count(trials, 'trial')} {form}")
 
     def __enter__(self) -> Self:
         if self.console.is_interactive:
@@ -71,7 +80,12 @@ class Bar:
 
 
 def show_results(
-    out: Path, rankings: Sequence[Ranking], rows: Sequence[Row], places: Sequence[str], seconds: float
+    out: Path,
+    rankings: Sequence[Ranking],
+    rows: Sequence[Row],
+    places: Sequence[str],
+    seconds: float,
+    judgement: str,
 ) -> None:
     console = _console()
     for ranking in rankings:
@@ -85,6 +99,8 @@ def show_results(
             console.print(
                 f"Chose trial {ranking.chosen.number}{_words(ranking.chosen.swept)}: {_short(path)}"
             )
+    if judgement:
+        console.print(f"\n{'The first of these models. ' * bool(rankings[1:])}{judgement}")
     troubles = Counter((row["status"], row["reason"]) for row in rows if row["status"] != "ok")
     for (status, reason), count in troubles.most_common(SHOWN_REASONS):
         advice = ". Try a lower optim.lr." if status == "diverged" else f": {reason}"
@@ -93,6 +109,8 @@ def show_results(
     where = f", {' and '.join(places)}" if places else ""
     console.print(f"\nTrained {_count(trained, 'trial')} in {seconds:.1f} s{where}.")
     console.print(f"Results: {_short(out / folder.RESULTS)}")
+    if judgement:
+        console.print(f"Held-out predictions: {_short(out / folder.PREDICTIONS)}")
     if (out / folder.TENSORBOARD).exists():
         console.print(f"Curves: tensorboard --logdir {shlex.quote(_short(out / folder.TENSORBOARD))}")
 

@@ -1,11 +1,11 @@
 """Trials: settled configs, numbered, and sorted into settings."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from mlpkit.sweeps.config import OWNERS, Config
-from mlpkit.sweeps.defaults import settle
+from mlpkit.sweeps.variants import Shape, settle_trial
 
 T = TypeVar("T")
 
@@ -28,6 +28,12 @@ class Trial:
     config: Config
     swept: Config  # Only the keys that apply to it.
     overrides: tuple[str, ...]
+    variants: Sequence[Config] = ()  # Of an ensemble. Each is trained on each inner fold.
+
+    @property
+    def configs(self) -> Sequence[Config]:
+        """One for each kind of network that it trains."""
+        return self.variants or [self.config]
 
     @property
     def repeat(self) -> Config:
@@ -40,12 +46,12 @@ class Trial:
         return {key: value for key, value in self.swept.items() if key not in REPEATS}
 
 
-def make_trials(proposals: Iterable[Proposal], classifies: Callable[[Config], bool]) -> list[Trial]:
+def make_trials(proposals: Iterable[Proposal], shape: Callable[[Config], Shape]) -> list[Trial]:
     """Settle each proposal's defaults, and leave out those that repeat an earlier one."""
     trials: dict[tuple[str, int], Trial] = {}
     settings: dict[str, int] = {}
     for proposal in proposals:
-        config = settle(proposal.config, classifies(proposal.config))
+        config, variants = settle_trial(proposal.config, shape(proposal.config))
         swept = {
             key: config.get(key, value)
             for key, value in proposal.swept.items()
@@ -53,7 +59,7 @@ def make_trials(proposals: Iterable[Proposal], classifies: Callable[[Config], bo
         }
         label = repr([item for item in swept.items() if item[0] not in REPEATS])
         setting = settings.setdefault(label, len(settings))
-        trial = Trial(len(trials), setting, config, swept, proposal.overrides)
+        trial = Trial(len(trials), setting, config, swept, proposal.overrides, variants)
         trials.setdefault((repr([config[key] for key in sorted(config)]), setting), trial)
     return list(trials.values())
 

@@ -1,0 +1,30 @@
+# The networks that tables and folders of pictures get. Each variant fills in the keys that are still `auto`, and
+# defaults.yaml the rest. An ensemble takes every variant in the list, and `ensemble=false` the first.
+# Epochs, batch size and decay are for 1,000 rows: mlpkit/sweeps/variants.py scales them. `bins` is how many
+# pieces each number is cut into, for a network whose shape you left open.
+
+table:
+  mlp:
+    shared: {model.activation: relu, model.input_dropout: 0.0}
+    variants:
+      - {model.hidden: [128, 128], model.dropout: 0.2, optim.lr: 0.003, optim.weight_decay: 0.1, train.epochs: 40}
+      - {model.hidden: [128, 128], model.dropout: 0.2, optim.lr: 0.003, optim.weight_decay: 0.1, train.epochs: 40, bins: 8}
+  rbf: &rbf
+    shared: {model.hidden: 128, optim.lr: 0.001, optim.weight_decay: 0.0, train.epochs: 20}
+    variants:
+      - {model.width: 1.0, model.ridge: 0.01}
+      - {model.width: 0.5, model.ridge: 0.1}
+      - {model.width: 2.0, model.ridge: 0.01}
+  own: &own
+    shared: {}
+    variants:
+      - {optim.lr: 0.003, optim.weight_decay: 0.1, train.epochs: 60}
+
+images:
+  mlp:
+    shared: {model.activation: relu}
+    variants:
+      - {model.hidden: 128, model.dropout: 0.2, model.input_dropout: 0.2, optim.lr: 0.002, optim.weight_decay: 0.1, train.epochs: 40}
+      - {model.hidden: [64, 64], model.dropout: 0.0, model.input_dropout: 0.1, optim.lr: 0.003, optim.weight_decay: 0.5, train.epochs: 40}
+  rbf: *rbf
+  own: *own

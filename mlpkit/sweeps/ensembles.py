@@ -1,0 +1,186 @@
+"""A job whose trials are ensembles: train each variant on each inner fold, then blend them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpkit.data.folds import deal
+from mlpkit.data.splits import shuffler
+from mlpkit.data.task import Origin, Task
+from mlpkit.networks import MLP
+from mlpkit.predictor import Part, Predictor
+from mlpkit.sweeps.building import build_network, build_part, shared_by_members, training_options
+from mlpkit.sweeps.config import AUTO, Config
+from mlpkit.sweeps.records import Row
+from mlpkit.sweeps.scoring import answers_of, figures, outcomes, targets_of
+from mlpkit.sweeps.trials import Trial, grouped
+from mlpkit.sweeps.variants import BINS
+from mlpkit.training.bins import Bins
+from mlpkit.training.blending import blend
+from mlpkit.training.examples import class_weights
+from mlpkit.training.lightning import PopulationModule
+
+TRAINING_ROWS = 20_000  # The most that are scored.
+
+Fold = tuple[Tensor, Tensor]  # Training rows and validation rows.
+Fit = Callable[[PopulationModule, Sequence[Trial], float], None]  # Also each member's trial, and its share.
+
+
+@dataclass
+class Member:
+    trial: Trial
+    variant: int
+    config: Config
+    task: Task
+    fold: Fold
+    # Known once it has trained.
+    row: Row
+    part: Part | None = None
+    curves: dict[str, Tensor] | None = None
+    device: str = ""
+
+
+@dataclass(frozen=True)
+class Blend:
+    """One trial's outcome. `out_of_fold` has `rows`, and their `answers` by networks that never saw them."""
+
+    row: Row
+    curves: dict[str, Tensor]
+    device: str
+    model: Predictor | None = None
+    out_of_fold: dict[str, Tensor] = field(default_factory=dict)
+
+
+def inner_folds(config: Config, task: Task) -> list[Fold]:
+    """Validation rows that the user or the task chose, or that are the latest, are the same in every fold."""
+    count, origin = config["train.inner_folds"], task.origin
+    if count == 1 or config.get("task.validation") != AUTO or not origin or _is_apart(task, origin):
+        return [(task.train, task.validation)] * count
+    folds = deal(
+        _seen(task).numpy(),
+        count,
+        shuffler(config["task.split_seed"]),
+        strata=task.y.numpy() if task.classification else None,
+        groups=origin.groups,
+    )
+    return [(torch.from_numpy(kept), torch.from_numpy(held)) for kept, held in folds]
+
+
+def _is_apart(task: Task, origin: Origin) -> bool:
+    """Whether the validation rows are the latest, or pictures in folders of their own."""
+    folders = [
+        {Path(origin.files[number]).parent for number in np.unique(origin.file[rows.numpy()])}
+        for rows in (task.train, task.validation)
+    ]
+    return origin.times is not None or folders[0].isdisjoint(folders[1])
+
+
+def train_ensembles(trials: Sequence[Trial], tasks: Sequence[Task], device: str, fit: Fit) -> list[Blend]:
+    """The tasks share their data. `fit` trains a population to its end."""
+    members = [
+        Member(trial, variant, config | {"seed": _seed(config["seed"], variant, number)}, task, fold, {})
+        for trial, task in zip(trials, tasks, strict=True)
+        for number, fold in enumerate(inner_folds(trial.config, task))
+        for variant, config in enumerate(trial.variants)
+    ]
+    epochs = sum(member.config["train.epochs"] + 1 for member in members)
+    # Bins are learned from a task's own rows, so members share them only if they share the task.
+    for own in grouped(members, lambda m: (shared_by_members(m.config), BINS in m.config and id(m.task))):
+        _train(own, device, fit, sum(member.config["train.epochs"] + 1 for member in own) / epochs)
+    return [_blend(own) for own in grouped(members, lambda member: member.trial.number)]
+
+
+def _seed(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0] >> 1)
+
+
+def _seen(task: Task) -> Tensor:
+    return torch.cat([task.train, task.validation]).sort().values
+
+
+def _train(members: list[Member], device: str, fit: Fit, share: float) -> None:
+    config, task = members[0].config, members[0].task
+    numbers: Any = getattr(task.encoding, "numeric", ())
+    bins = Bins.learn(task.x, _seen(task), numbers, config[BINS]) if BINS in config else None
+    x = bins.expand(task.x) if bins else task.x
+    module = PopulationModule(
+        [build_network(member.config, task, x.shape[1]) for member in members],
+        x,
+        task.y,
+        rows=[member.fold[0] for member in members],
+        validation_rows=[member.fold[1] for member in members],
+        device=device,
+        **training_options([member.config for member in members]) | {"class_weight": _weights(config, task)},
+    )
+    fit(module, [member.trial for member in members], share)
+    result = module.result()
+    history = result.history
+    for place, (member, row) in enumerate(zip(members, outcomes(module.run, result), strict=True)):
+        network = result.network(place)
+        if bins and isinstance(network, MLP):
+            network = bins.absorb(network)
+        member.row, member.part = row, build_part(member.config, member.task, network)
+        member.curves = {name: curve[place, : row["epochs"]] for name, curve in history.items()}
+        member.device = result.device
+
+
+def _weights(config: Config, task: Task) -> Tensor | None:
+    return class_weights(config["train.class_weight"], len(task.decoding.names), task.y[task.train])
+
+
+def _blend(members: list[Member]) -> Blend:
+    """A variant that diverged on any fold is left out. The trial's epochs and curves are its weightiest's."""
+    task, variants = members[0].task, grouped(members, lambda member: member.variant)
+    sound = [own for own in variants if all(member.row["status"] == "ok" for member in own)]
+    if not sound:
+        lost = next(member for member in members if member.row["status"] != "ok")
+        return Blend(lost.row, _mean_curves([lost]), lost.device)
+    validation = torch.cat([member.fold[1] for member in sound[0]]).unique()
+    per_class = _weights(members[0].config, task)
+    weights, answers = blend(
+        np.stack([_out_of_fold(own, validation).numpy() for own in sound]),
+        targets_of(task, validation).numpy(),
+        np.ones(len(validation)) if per_class is None else per_class[task.y[validation]].numpy(),
+    )
+    parts = [
+        Part(member.part.encoding, member.part.network, member.part.output, weight / len(own))
+        for own, weight in zip(sound, weights.tolist(), strict=True)
+        for member in own
+        if weight and member.part
+    ]
+    leading = sound[int(weights.argmax())]
+    row = max((member.row for member in leading), key=lambda row: row["epochs"])
+    row = row | figures("val", torch.from_numpy(answers), task, validation)
+    for name, rows in (("train", task.train[:: 1 + len(task.train) // TRAINING_ROWS]), ("test", task.test)):
+        if len(rows):
+            row |= figures(name, answers_of(parts, task, rows), task, rows)
+    model = Predictor(parts, task.decoding)
+    out_of_fold = {"rows": validation, "answers": torch.from_numpy(answers)}
+    return Blend(row, _mean_curves(leading), leading[0].device, model, out_of_fold)
+
+
+def _out_of_fold(members: list[Member], validation: Tensor) -> Tensor:
+    """One variant's mean answer for each row, over the members that held it out."""
+    task = members[0].task
+    total, counts = torch.zeros(len(validation), len(task.decoding.names)), torch.zeros(len(validation), 1)
+    for member in members:
+        assert member.part
+        places = torch.searchsorted(validation, member.fold[1])
+        total[places] += answers_of([member.part], task, member.fold[1]).float()
+        counts[places] += 1
+    return total / counts
+
+
+def _mean_curves(members: list[Member]) -> dict[str, Tensor]:
+    own = [member.curves or {} for member in members]
+    return {name: stack_curves([curves[name] for curves in own]).nanmean(0) for name in own[0]}
+
+
+def stack_curves(curves: list[Tensor]) -> Tensor:
+    """(curves, epochs), with NaN after each one's end."""
+    return torch.nn.utils.rnn.pad_sequence(curves, batch_first=True, padding_value=torch.nan)

@@ -1,0 +1,100 @@
+"""The figures in a trial's row of results."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mlpkit.data.decoding import Values
+from mlpkit.data.task import Task
+from mlpkit.networks.network import OUTPUTS
+from mlpkit.networks.population import logits_of
+from mlpkit.predictor import ROWS, Part, probabilities
+from mlpkit.sweeps.ranking import PARTS
+from mlpkit.sweeps.records import Row
+from mlpkit.training import Result, Training
+
+LEAST_PROBABILITY = 1e-7  # Keeps one sure mistake from making a loss infinite.
+
+
+def outcomes(run: Training, result: Result) -> list[Row]:
+    """How each member's training ended."""
+    each = zip(result.status, result.reason, result.epochs, result.best_epoch, run.remaining, strict=True)
+    return [
+        {
+            "status": status,
+            "reason": "callback" if left else reason,
+            "engine": result.engine,
+            "epochs": epochs,
+            "best_epoch": best_epoch,
+        }
+        for status, reason, epochs, best_epoch, left in each
+    ]
+
+
+def score_members(run: Training, result: Result, tasks: Sequence[Task]) -> list[Row]:
+    """A row for each member of a population whose members are trials."""
+    rows = outcomes(run, result)
+    sound = [member for member, row in enumerate(rows) if row["status"] == "ok"]
+    parts = [dict(zip(PARTS, (task.train, task.validation, task.test), strict=True)) for task in tasks]
+    for part in PARTS:
+        # A task may have no test rows. Its training rows then stand in, and their score is dropped.
+        scores = run.score([own[part] if len(own[part]) else own["train"] for own in parts])
+        for name in ("loss", "accuracy") if tasks[0].classification else ("loss",):
+            values = scores[name].tolist()
+            for member in sound:
+                if len(parts[member][part]):
+                    rows[member][f"{part}_{name}"] = values[member]
+    for member in sound if not tasks[0].classification else ():
+        task = tasks[member]
+        alone = [Part(task.encoding, result.network(member), "linear")]
+        for part, own in parts[member].items():
+            if len(own):
+                rows[member] = figures(part, answers_of(alone, task, own), task, own) | rows[member]
+    return rows
+
+
+@torch.no_grad()
+def answers_of(parts: Sequence[Part], task: Task, rows: Tensor) -> Tensor:
+    """The weighted mean of probabilities: (rows, classes), or of encoded values: (rows, outputs)."""
+    total = torch.zeros(len(rows), len(task.decoding.names), dtype=torch.float64)
+    for some, own in zip(rows.split(ROWS), total.split(ROWS), strict=True):
+        x = task.x[some]
+        for part in parts:
+            logits = logits_of(part.network, x.to(next(part.network.parameters()).dtype)).double()
+            answers = (
+                probabilities(logits, part.output) if task.classification else OUTPUTS[part.output](logits)
+            )
+            own.add_(answers, alpha=part.weight)
+    return total.div_(sum(part.weight for part in parts))
+
+
+def targets_of(task: Task, rows: Tensor) -> Tensor:
+    """What `answers_of` would give for a perfect model."""
+    return (
+        functional.one_hot(task.y[rows], len(task.decoding.names)).float()
+        if task.classification
+        else task.y[rows]
+    )
+
+
+def figures(part: str, answers: Tensor, task: Task, rows: Tensor) -> Row:
+    """Cross-entropy and accuracy; or `sse`, RMSE in the targets' units, and R² as the mean over targets."""
+    actual = task.y[rows]
+    if isinstance(task.decoding, Values):
+        squares, variances = (
+            (answers.double() - actual).square().mean(0),
+            actual.double().var(0, correction=0),
+        )
+        found = {
+            "loss": squares.sum() / 2,
+            "rmse": (squares * torch.tensor(task.decoding.scale, dtype=torch.float64).square()).mean().sqrt(),
+            "r2": (1 - squares / variances)[variances > 0].mean(),
+        }
+    else:
+        found = {
+            "loss": -answers.gather(1, actual[:, None]).clamp(min=LEAST_PROBABILITY).log().mean(),
+            "accuracy": (answers.argmax(1) == actual).double().mean(),
+        }
+    return {f"{part}_{name}": float(value) for name, value in found.items()}

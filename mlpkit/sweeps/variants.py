@@ -1,0 +1,73 @@
+"""The variants of a trial: the settled configs of the networks that make up its model."""
+
+from dataclasses import dataclass
+
+from mlpkit.sweeps.config import AUTO, Config, choices
+from mlpkit.sweeps.defaults import read, settle
+
+BINS = "bins"  # The one key that a variant has and a config has not.
+FOLDS = 5
+USUAL_ROWS = 1000  # For which conf/ensembles.yaml is written.
+MANY_ROWS = 100_000  # From here one split judges well enough, and its network gets the time of several.
+MOST_BINS = 512  # For all columns together.
+BINNED_VALUES = 2**25
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What defaults depend on in a task. `rows` leaves out the test rows; `numbers` can be cut into bins."""
+
+    classification: bool
+    rows: int = USUAL_ROWS
+    inputs: int = 1
+    numbers: int = 0
+
+
+def settle_trial(config: Config, shape: Shape) -> tuple[Config, list[Config]]:
+    """The trial's config, with `auto` where its variants differ, and those. One plain network has none."""
+    chosen = choices(config)
+    recipe = read("ensembles.yaml").get(chosen["task"], {}).get(chosen["model"])
+    ensemble = bool(recipe) if config["ensemble"] == AUTO else config["ensemble"]
+    folds = config["train.inner_folds"]
+    if folds == AUTO:
+        folds = FOLDS if ensemble and shape.rows < MANY_ROWS else 1
+    config = config | {"ensemble": ensemble, "train.inner_folds": folds}
+    offers = [recipe["shared"] | own for own in recipe["variants"]] if recipe else []
+    variants = [_variant(config, offer, shape) for offer in (offers if ensemble else offers[:1])]
+    variants = list({repr(one): one for one in variants}.values()) or [settle(config, shape.classification)]
+    first = variants[0]
+    shared = {
+        key: first[key] if all(one.get(key) == first[key] for one in variants) else AUTO
+        for key in first
+        if key != BINS
+    }
+    return shared, variants if ensemble or folds > 1 else []
+
+
+def _variant(config: Config, offer: Config, shape: Shape) -> Config:
+    growth = shape.rows / USUAL_ROWS
+    batch = config["train.batch_size"]
+    if batch == AUTO:
+        batch = 32 if growth < 4 else 64 if growth < 30 else 128 if growth < 300 else 256
+    # The rows shown grow as the root of the rows there are.
+    epochs = offer["train.epochs"] * min(growth**-0.5, 4) * (3 if shape.rows >= MANY_ROWS else 1)
+    offer = offer | {
+        "train.batch_size": batch,
+        "train.epochs": max(4, round(epochs * (10 if batch == "full" else 1))),
+        "train.patience": None,
+        "optim.schedule": "cosine",
+        "optim.weight_decay": float(f"{offer['optim.weight_decay'] * min(growth**-0.5, 1):.2g}"),
+    }
+    if config["optim.name"] != "adam":
+        del offer["optim.lr"], offer["optim.weight_decay"]
+    elif batch != "full" and batch < 32:
+        offer["optim.lr"] = float(f"{offer['optim.lr'] * (batch / 32) ** 0.5:.2g}")
+    if choices(config)["model"] == "rbf":
+        offer["model.hidden"] = min(offer["model.hidden"], max(2, shape.rows // 4))
+    open_keys = {key: value for key, value in offer.items() if config.get(key) == AUTO}
+    settled = settle(config | open_keys, shape.classification)
+    room = min(MOST_BINS, BINNED_VALUES // shape.rows) - shape.inputs
+    bins = min(offer.get(BINS, 0), room // shape.numbers) if shape.numbers else 0
+    if bins > 1 and "model.hidden" in open_keys and settled["model.activation"] == "relu":
+        settled[BINS] = bins
+    return settled

@@ -25,7 +25,7 @@ class Sample:
             if x.shape[0] * x.shape[1] > MAX_DENSE:
                 raise InputError(
                     f"Training makes sparse input dense, and {x.shape[0]:,} × {x.shape[1]:,} is over "
-                    f"the limit of {MAX_DENSE:,} values. Pass slices to partial_fit, or put TruncatedSVD first."
+                    f"the limit of {MAX_DENSE:,} values. Use partial_fit on slices, or TruncatedSVD."
                 )
             x = x.astype(dtype).toarray()
         with np.errstate(over="ignore"):  # Training names the row.

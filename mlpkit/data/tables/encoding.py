@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mlpkit.data.tables.table import Table
 
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
-_LINEAR = (
+LINEAR = (
     3.0  # Beyond this many deviations a number grows as its logarithm, so that no outlier swamps a layer.
 )
 _MEASURED = 100_000  # rows from which a centre and scale are taken
@@ -63,7 +63,7 @@ class Code:
             return cls(field.column, flag=flag)
         some = values[:: 1 + len(values) // _MEASURED].astype(np.float64)
         low, centre, high = np.percentile(some, [1, 50, 99], method="nearest")
-        scale = np.clip(some, low, high).std() if low < high else np.ptp(values) / _LINEAR
+        scale = np.clip(some, low, high).std() if low < high else np.ptp(values) / LINEAR
         cycles = _cycles(some) if field.column.kind == "date" else ()
         return cls(field.column, float(centre), float(scale), cycles, flag=flag)
 
@@ -86,8 +86,8 @@ class Code:
         """values: (rows,) -> each input: (rows,). NaN stands for 0."""
         if self.scale:
             z = (values.astype(np.float64) - self.centre) / self.scale
-            far = np.abs(z) > _LINEAR
-            z[far] = np.sign(z[far]) * _LINEAR * (1 + np.log(np.abs(z[far]) / _LINEAR))
+            far = np.abs(z) > LINEAR
+            z[far] = np.sign(z[far]) * LINEAR * (1 + np.log(np.abs(z[far]) / LINEAR))
             yield z
         for cycle in self.cycles:
             angle = 2 * np.pi * (values / PERIODS[cycle] % 1)

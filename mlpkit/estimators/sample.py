@@ -29,7 +29,7 @@ class Sample:
                 )
             x = x.astype(dtype).toarray()
         with np.errstate(over="ignore"):  # Training names the row.
-            return cls(np.require(x, dtype, "CW"), np.require(targets, dtype, "CW"), weight)
+            return cls(np.require(x, dtype, ["C", "W"]), np.require(targets, dtype, ["C", "W"]), weight)
 
     def __len__(self) -> int:
         return len(self.x)

@@ -1,5 +1,6 @@
 """scikit-learn's solvers and stopping rule, over mlpkit's training."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,7 +10,6 @@ import torch
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
-from torch import Tensor
 
 from mlpkit.engines.choice import find_device
 from mlpkit.engines.losses import row_losses
@@ -17,7 +17,6 @@ from mlpkit.errors import InputError
 from mlpkit.estimators.sample import Sample
 from mlpkit.networks import Population
 from mlpkit.training import Training
-from mlpkit.training.state import DIVERGED
 
 if TYPE_CHECKING:
     from mlpkit.estimators.base import NetworkEstimator
@@ -53,41 +52,32 @@ class Descent:
         batches = _batches(model.batch_size, len(train))
         training = self._training(model, train, batches, seed + model.t_, 1 if partial else model.max_iter)
         population, state = training.population, training.state
-        decayed = population.decayed().to(state.weights.device)
         # An epoch's penalty is a mean over its batches, read off a line between the epoch's two ends.
-        strength = 0.5 * model.alpha * len(batches) / train.weight.sum()
+        penalty = 0.5 * model.alpha * len(batches) / train.weight.sum() * population.decayed().numpy()
         along = (len(batches) - 1) / (2 * len(batches))
-        model.n_iter_, weights, stopped = 0, state.weights[0].clone(), False
+        model.n_iter_, weights, stopped = 0, state.weights[0].numpy(force=True).copy(), False
         try:
             while not (stopped or training.done):
-                start = model.n_iter_
-                training.advance(self._span(model, len(train) * population.size))
-                state = training.state
-                length = int(state.epoch[0]) - start
-                history = training.pacing.history(1, length)
-                assert history is not None
-                squares = (torch.cat([weights[None], history[0]]).square() @ decayed).cpu()
-                losses = state.curves[0, start : start + length, 0] * model._loss_scale
-                losses += strength * squares[:-1].lerp(squares[1:], along)
-                for epoch, loss in enumerate(losses.tolist()):
-                    if not np.isfinite(loss):
+                history, losses = _advance(training, self._span(model, len(train) * population.size))
+                ends = np.vstack([weights, history])
+                sizes = np.einsum("ew,ew,w->e", ends, ends, penalty.astype(ends.dtype))
+                losses = losses * model._loss_scale + (1 - along) * sizes[:-1] + along * sizes[1:]
+                for weights, loss in zip(ends[1:], losses.tolist(), strict=True):
+                    if not math.isfinite(loss):
                         raise InputError(DIVERGED_MESSAGE)
                     model.t_ += len(train)
-                    self._record(model, loss, validation, population, history[0, epoch])
+                    self._record(model, loss, validation, population, weights)
                     if stopped := self._stops(model):
                         break
-                weights = history[0, epoch].clone()
                 self._set_rate(training)
         except KeyboardInterrupt:
             warnings.warn("Training interrupted by user.", stacklevel=4)
-        else:
-            if not stopped and int(state.stop[0]) == DIVERGED:
-                raise InputError(DIVERGED_MESSAGE)
+        state = training.state
         # A span may have run past the stop, so its moments are not those of the weights kept.
         self.moments, self.steps = state.moments.numpy(force=True), int(state.steps[0])
         if stopped and not partial:
             self.moments, self.steps = None, 0
-        _adopt(model, population, weights if self.best is None else torch.from_numpy(self.best))
+        _adopt(model, population, weights if self.best is None else self.best)
         if training.done and not (stopped or partial):
             warnings.warn(
                 f"Stochastic Optimizer: Maximum iterations ({model.max_iter}) reached and the optimization "
@@ -152,7 +142,7 @@ class Descent:
         loss: float,
         validation: Sample | None,
         population: Population,
-        weights: Tensor,
+        weights: np.ndarray,
     ) -> None:
         model.n_iter_ += 1
         model.loss_ = loss
@@ -168,7 +158,7 @@ class Descent:
             if model.verbose:
                 print(f"Validation score: {score:f}")
             if (gain := score - model.best_validation_score_) > 0:
-                model.best_validation_score_, self.best = score, weights.numpy(force=True).copy()
+                model.best_validation_score_, self.best = score, weights.copy()
         self.stalled = 0 if gain >= model.tol else self.stalled + 1
 
     def _stops(self, model: "NetworkEstimator") -> bool:
@@ -212,19 +202,29 @@ def minimise(model: "NetworkEstimator", train: Sample) -> None:
     start = population.stack([network])[0][0].double().numpy(force=True)
     options = {"maxfun": model.max_fun, "maxiter": model.max_iter, "gtol": model.tol}
     # SciPy's threads and PyTorch's would otherwise spin against each other between the many short calls.
-    with threadpool_limits(1, "blas"):
+    with threadpool_limits(1, "blas" if len(train) * population.size > SPARE_WORK else None):
         found = minimize(objective, start, method="L-BFGS-B", jac=True, options=options)
     if not np.isfinite(found.fun):
         raise InputError(DIVERGED_MESSAGE)
-    _adopt(model, population, torch.from_numpy(found.x))
+    _adopt(model, population, found.x)
     size = 0.5 * (penalty * found.x**2).sum()
     model.n_iter_, model.loss_ = min(found.nit, model.max_iter), (found.fun - size) * model._loss_scale + size
     if found.status:
         warnings.warn(f"lbfgs failed to converge: {found.message}", ConvergenceWarning, stacklevel=4)
 
 
-def _adopt(model: "NetworkEstimator", population: Population, weights: Tensor) -> None:
-    model._adopt({name: part.numpy() for name, part in population.split(weights.cpu()).items()})
+def _advance(training: Training, epochs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Train for at most `epochs`: the weights after each: (epochs, size), and its loss, NaN once diverged."""
+    start = int(training.state.epoch[0])
+    training.advance(epochs)
+    end = int(training.state.epoch[0])
+    history = training.pacing.history(1, end - start)
+    assert history is not None
+    return history[0].numpy(force=True), training.state.curves[0, start:end, 0].numpy()
+
+
+def _adopt(model: "NetworkEstimator", population: Population, weights: np.ndarray) -> None:
+    model._adopt({name: part.numpy() for name, part in population.split(torch.from_numpy(weights)).items()})
 
 
 def _schedule(model: "NetworkEstimator") -> str:

@@ -1,0 +1,3 @@
+_target_: residual.Residual
+width: 64
+blocks: 2

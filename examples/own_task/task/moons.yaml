@@ -1,0 +1,3 @@
+_target_: moons.moons
+noise: 0.15
+split_seed: 0

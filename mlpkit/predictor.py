@@ -168,7 +168,7 @@ class Predictor:
 
 
 def probabilities(logits: Tensor, output: str) -> Tensor:
-    """logits: (..., outputs) -> (..., classes), summing to 1 and largest for the class that `classify` gives."""
+    """logits: (..., outputs) -> (..., classes), summing to 1 and largest where `classify` says."""
     two = logits.shape[-1] == 1
     if output == "linear":
         values = torch.cat([1 - logits, logits], -1) if two else logits

@@ -47,9 +47,8 @@ def _provide(task: str, root: Path, fetch: bool) -> Path:
             if _checksum(source, path) != source.sha256:
                 raise InputError(f"{path} is corrupt: its SHA-256 is wrong. Delete it and run {command}.")
         except OSError as error:
-            raise InputError(
-                f"Cannot use {path}: {error.strerror or error}. Set MLPKIT_DATA to another folder and run {command}."
-            ) from error
+            fix = f"Set MLPKIT_DATA to another folder and run {command}"
+            raise InputError(f"Cannot use {path}: {error.strerror or error}. {fix}.") from error
     return root / task
 
 

@@ -22,7 +22,7 @@ LISTS = ("all_train.list", "all_test1.list", "all_test2.list")
 def faces(target: str = "pose", split: str = "lists", split_seed: int = 0) -> Task:
     """32×30 grey pixels.
 
-    `split="lists"` takes the course's own training, validation and test lists, whatever the seed. Each has all
+    `split="lists"` takes the course's training, validation and test lists, whatever the seed. Each has all
     20 people. `split="people"` tests on every fourth person, and draws 3 of the other 15 for validation.
     """
     check_choice("target", target, TARGETS)
@@ -50,4 +50,15 @@ def _read(root: Path) -> tuple[Tensor, np.ndarray, np.ndarray]:
     listed = {name: part for part, file in enumerate(LISTS) for name in (folder / file).read_text().split()}
     paths = sorted(listed)
     words = np.array([Path(path).name.split("_")[: len(TARGETS)] for path in paths])
-    return PIXELS.encode([folder / path for path in paths]), words, np.array([listed[path] for path in paths])
+    x = PIXELS.encode(np.stack([_parse(folder / path) for path in paths]))
+    return x, words, np.array([listed[path] for path in paths])
+
+
+def _parse(path: Path) -> np.ndarray:
+    """What Pillow gives, without its loop in Python over each pixel of a PGM whose white is not 255.
+
+    The checksum vouches for the layout: P5, width, height and white, then a byte a pixel to the end.
+    """
+    content = path.read_bytes()
+    pixels = np.frombuffer(content[-PIXELS.inputs :], np.uint8).reshape(PIXELS.height, PIXELS.width)
+    return np.round(pixels / int(content.split(maxsplit=4)[3]) * 255).clip(max=255)

@@ -75,5 +75,6 @@ def _thicken(ink: Tensor) -> Tensor:
         outline = sum(ink.diff(dim=axis).abs().sum((1, 2)) for axis in (1, 2)) * torch.pi / 4
         thin = 2 * ink.sum((1, 2)) < THINNEST * outline
         if thin.any():
-            ink[thin] = functional.max_pool2d(ink[thin], 3, stride=1, padding=1)
+            # A hairline is also faint, and unevenly so, where it straddles pixels.
+            ink[thin] = (functional.max_pool2d(ink[thin], 3, stride=1, padding=1) / EDGE).clamp(max=1)
     return ink

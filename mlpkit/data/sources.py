@@ -7,8 +7,8 @@ from dataclasses import dataclass
 class Source:
     """A file at `path` in the data folder or, with `members`, a folder taken from a tar archive.
 
-    `members` is a pattern within the folder `inside` of the archive's top folder. A folder's `sha256` is that of
-    its members' sorted `sha256sum` listing, since a host may recompress an archive.
+    `members` is a pattern within the folder `inside` of the archive's top folder. A folder's `sha256` is
+    that of its members' sorted `sha256sum` listing, since a host may recompress an archive.
     """
 
     path: str

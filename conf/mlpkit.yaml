@@ -27,6 +27,7 @@ device: auto
 select: auto
 save: best
 tensorboard: settings
+report: true
 out: null
 callbacks: {}
 logger: {}

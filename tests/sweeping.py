@@ -23,8 +23,8 @@ def table(path):
 
 
 def run(line, *more, out="out", status=0):
-    """The rows of results.csv, from a run that writes no TensorBoard files."""
-    assert train(line, *more, f"out={out}", "tensorboard=none") == status
+    """The rows of results.csv, from a run that writes no TensorBoard files and no report."""
+    assert train(line, *more, f"out={out}", "tensorboard=none", "report=false") == status
     return table(Path(out) / "results.csv")
 
 

@@ -1,1 +1,1 @@
-"""TensorBoard runs and figures. docs/tensorboard.md says what they show."""
+"""TensorBoard runs, figures and report.html. docs/tensorboard.md and docs/report.md say what they show."""

@@ -1,15 +1,20 @@
 """Predicted and actual answers: class numbers (rows,), or values (rows, targets) in their own units."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mlpkit.data.decoding import Classes, Values
 from mlpkit.data.encoding import Numbers
 from mlpkit.data.task import Task
 from mlpkit.errors import InputError
-from mlpkit.predictor import Predictor
+from mlpkit.networks.network import OUTPUTS
+from mlpkit.networks.population import logits_of
+from mlpkit.predictor import Part, Predictor, probabilities
 
 
 def held_out(task: Task) -> tuple[str, Tensor]:
@@ -32,3 +37,22 @@ def predicted(model: Predictor, task: Task, x: Tensor) -> np.ndarray:
     if task.classification:
         return Predictor(parts, Classes(tuple(range(len(task.decoding.names))))).predict(x)
     return Predictor(parts, task.decoding).predict(x).reshape(len(x), -1)
+
+
+def blended(parts: Sequence[Part], x: Tensor, classification: bool) -> Tensor:
+    """The weighted mean of probabilities: (rows, classes), or of encoded values: (rows, outputs)."""
+    total = torch.zeros((), dtype=torch.float64)
+    for part in parts:
+        logits = logits_of(part.network, x.to(next(part.network.parameters()).dtype)).double()
+        answers = probabilities(logits, part.output) if classification else OUTPUTS[part.output](logits)
+        total = total + part.weight * answers
+    return total / sum(part.weight for part in parts)
+
+
+def targets_of(task: Task, rows: Tensor) -> Tensor:
+    """What `blended` would give for a perfect model."""
+    return (
+        functional.one_hot(task.y[rows], len(task.decoding.names)).float()
+        if task.classification
+        else task.y[rows]
+    )

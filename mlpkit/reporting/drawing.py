@@ -1,6 +1,7 @@
 """What the figures share: the page, users' text, and PNG. matplotlib loads on first use."""
 
 import io
+import struct
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,11 @@ def png(figure: "Figure") -> bytes:
     buffer = io.BytesIO()
     FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
+
+
+def png_size(data: bytes) -> tuple[int, int]:
+    """Width and height."""
+    return struct.unpack(">II", data[16:24])
 
 
 @cache

@@ -118,9 +118,9 @@ def unit_pictures(units: np.ndarray, title: str, signed: bool = True) -> "Figure
     return figure
 
 
-def sample(rows: int) -> np.ndarray:
-    """The row numbers that a scatter plot draws: all, or always the same `MAX_POINTS` at random."""
-    return np.sort(np.random.default_rng(0).choice(rows, min(rows, MAX_POINTS), replace=False))
+def sample(rows: int, most: int = MAX_POINTS) -> np.ndarray:
+    """The row numbers that a scatter plot draws: all, or always the same few at random."""
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most, MAX_POINTS), replace=False))
 
 
 def rows_drawn(rows: int, split: str) -> str:

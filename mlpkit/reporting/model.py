@@ -13,7 +13,7 @@ from mlpkit.networks import RBF
 from mlpkit.predictor import Predictor
 from mlpkit.reporting.answers import actual, held_out, predicted
 from mlpkit.reporting.board import MODEL_RUN
-from mlpkit.reporting.drawing import png
+from mlpkit.reporting.drawing import png, png_size
 from mlpkit.reporting.events import EventFile
 from mlpkit.reporting.figures import confusion_matrix, predicted_against_actual, unit_pictures
 from mlpkit.reporting.surface import decision_surface
@@ -24,21 +24,29 @@ if TYPE_CHECKING:
 BINS = 30
 
 
-def write_model(folder: Path, model: Predictor, task: Task) -> None:
-    """Write the run `chosen-model` whole. `task` has the split that `model` was trained on.
+def write_model(folder: Path, model: Predictor, task: Task) -> dict[str, bytes]:
+    """Write the run `chosen-model` whole, and return its `model_pictures`.
 
-    A model of several networks shows the weights of its first.
+    `task` has the split that `model` was trained on. A model of several networks shows the weights of
+    its first.
     """
     summary = Summary()
     for name, parameter in model.parts[0].network.named_parameters():
         values = parameter.detach().double().numpy()
         if (finite := values[np.isfinite(values)]).size:
             summary.value.add(tag=f"parameters/{name}", histo=_histogram(finite))
-    for name, figure in model_figures(model, task).items():
-        width, height = map(int, figure.bbox.size)
-        image = Summary.Image(width=width, height=height, colorspace=4, encoded_image_string=png(figure))
+    pictures = model_pictures(model, task)
+    for name, picture in pictures.items():
+        width, height = png_size(picture)
+        image = Summary.Image(width=width, height=height, colorspace=4, encoded_image_string=picture)
         summary.value.add(tag=f"figures/{name}", image=image)
     EventFile(Path(folder) / MODEL_RUN, [Event(wall_time=time.time(), summary=summary)])
+    return pictures
+
+
+def model_pictures(model: Predictor, task: Task) -> dict[str, bytes]:
+    """`model_figures` as PNG files."""
+    return {name: png(figure) for name, figure in model_figures(model, task).items()}
 
 
 def model_figures(model: Predictor, task: Task) -> dict[str, "Figure"]:

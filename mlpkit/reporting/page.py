@@ -1,7 +1,6 @@
 """Self-contained HTML pages: templates that extend base.html, with their pictures inside."""
 
 import base64
-import struct
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from mlpkit.reporting.drawing import png
+from mlpkit.reporting.drawing import png, png_size
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,7 +26,7 @@ def render(template: Path, **values: Any) -> bytes:
 def picture(figure: "Figure | bytes", alt: str) -> Markup:
     """An `img` element that holds a figure or a PNG file. In a template: `{{ figure | picture("...") }}`."""
     data = figure if isinstance(figure, bytes) else png(figure)
-    width, height = struct.unpack(">II", data[16:24])
+    width, height = png_size(data)
     element = Markup('<img alt="{}" width="{}" height="{}" src="{}">')
     return element.format(alt, width, height, data_url(data, "image/png"))
 

@@ -91,6 +91,7 @@ COMMON = {
     "select": one_of(AUTO, "accuracy", "loss", "rmse", "r2"),
     "save": one_of("best", "all"),
     "tensorboard": one_of("settings", "seeds", "none"),
+    "report": TRUTH,
     "out": TEXT | NULL,
     "callbacks": OBJECTS,
     "logger": OBJECTS,

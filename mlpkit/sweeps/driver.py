@@ -21,7 +21,7 @@ from mlpkit.sweeps.tables import write_tables
 from mlpkit.sweeps.terminal import Bar, show_accounts, show_results
 from mlpkit.sweeps.trials import Proposal, Trial, grouped, make_trials
 
-RUN_KEYS = ("out", "select", "tensorboard")
+RUN_KEYS = ("out", "select", "tensorboard", "report")
 
 
 @dataclass(frozen=True)

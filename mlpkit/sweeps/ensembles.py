@@ -14,10 +14,11 @@ from mlpkit.data.splits import shuffler
 from mlpkit.data.task import Origin, Task
 from mlpkit.networks import MLP
 from mlpkit.predictor import Part, Predictor
+from mlpkit.reporting.answers import targets_of
 from mlpkit.sweeps.building import build_network, build_part, shared_by_members, training_options
 from mlpkit.sweeps.config import AUTO, Config
 from mlpkit.sweeps.records import Row
-from mlpkit.sweeps.scoring import answers_of, figures, outcomes, targets_of
+from mlpkit.sweeps.scoring import answers_of, figures, outcomes
 from mlpkit.sweeps.trials import Trial, grouped
 from mlpkit.sweeps.variants import BINS
 from mlpkit.training.bins import Bins

@@ -14,9 +14,22 @@ PREDICTIONS = "predictions.csv"
 MODEL = "model.safetensors"
 MODELS = "models"
 RUN = "run.json"
+REPORT = "report.html"
 JOBS = "jobs"
 TENSORBOARD = "tensorboard"
-WRITTEN = (CONFIG, RESULTS, SUMMARY, PREDICTIONS, MODEL, MODELS, RUN, JOBS, TENSORBOARD, "multirun.yaml")
+WRITTEN = (
+    CONFIG,
+    RESULTS,
+    SUMMARY,
+    PREDICTIONS,
+    MODEL,
+    MODELS,
+    RUN,
+    REPORT,
+    JOBS,
+    TENSORBOARD,
+    "multirun.yaml",
+)
 
 
 def new_name() -> str:
@@ -25,6 +38,10 @@ def new_name() -> str:
 
 def trial_model(out: Path, trial: int) -> Path:
     return out / MODELS / f"{trial}.safetensors"
+
+
+def short(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def check_free(out: Path) -> None:

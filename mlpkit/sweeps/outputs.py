@@ -1,4 +1,4 @@
-"""Build a run's tables, chosen models and TensorBoard runs from its jobs' records."""
+"""Build a run's tables, chosen models, TensorBoard runs and report from its jobs' records."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
@@ -16,6 +16,7 @@ from mlpkit.sweeps.building import Tasks, build_model, build_network
 from mlpkit.sweeps.held_out import write_held_out
 from mlpkit.sweeps.ranking import Ranking
 from mlpkit.sweeps.records import Plan, load_curves, load_weights
+from mlpkit.sweeps.report import Sources, write_report
 from mlpkit.sweeps.trials import Trial, grouped
 
 Homes = dict[int, tuple[Plan, int]]  # By trial number: its plan, and its position there.
@@ -28,6 +29,7 @@ def write_outputs(out: Path, plans: Sequence[Plan], rankings: Sequence[Ranking],
     """
     homes = {trial.number: (plan, member) for plan in plans for member, trial in enumerate(plan.trials)}
     board, judgement = plans[0].trials[0].config["tensorboard"], ""
+    pictures: dict[str, bytes] = {}
     chosen = [ranking.chosen for ranking in rankings if ranking.chosen]
     for trial in reversed(chosen):
         task = tasks(trial.config)
@@ -38,9 +40,18 @@ def write_outputs(out: Path, plans: Sequence[Plan], rankings: Sequence[Ranking],
             model.save(out / folder.MODEL)
             judgement = write_held_out(out / folder.PREDICTIONS, model, task, out_of_fold)
             if board != "none":
-                write_model(out / folder.TENSORBOARD, model, task)
+                pictures = write_model(out / folder.TENSORBOARD, model, task)
     if board != "none":
         write_settings(out / folder.TENSORBOARD, _settings(rankings, homes), each_seed=board == "seeds")
+    if plans[0].trials[0].config["report"]:
+        sources = Sources(
+            tasks,
+            model=lambda trial: _load_model(homes[trial.number][0], trial, tasks(trial.config))[0],
+            curves=lambda standing: next(_settings([Ranking([standing], (), None)], homes), None),
+            pictures=pictures,
+            judgement=judgement,
+        )
+        write_report(out, plans, rankings, sources)
     return judgement
 
 

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from mlpkit.data.decoding import Values
 from mlpkit.data.task import Task
-from mlpkit.networks.network import OUTPUTS
-from mlpkit.networks.population import logits_of
-from mlpkit.predictor import ROWS, Part, probabilities
+from mlpkit.predictor import ROWS, Part
+from mlpkit.reporting.answers import blended
 from mlpkit.sweeps.ranking import PARTS
 from mlpkit.sweeps.records import Row
 from mlpkit.training import Result, Training
@@ -57,26 +55,11 @@ def score_members(run: Training, result: Result, tasks: Sequence[Task]) -> list[
 
 @torch.no_grad()
 def answers_of(parts: Sequence[Part], task: Task, rows: Tensor) -> Tensor:
-    """The weighted mean of probabilities: (rows, classes), or of encoded values: (rows, outputs)."""
+    """`blended` for any number of rows."""
     total = torch.zeros(len(rows), len(task.decoding.names), dtype=torch.float64)
     for some, own in zip(rows.split(ROWS), total.split(ROWS), strict=True):
-        x = task.x[some]
-        for part in parts:
-            logits = logits_of(part.network, x.to(next(part.network.parameters()).dtype)).double()
-            answers = (
-                probabilities(logits, part.output) if task.classification else OUTPUTS[part.output](logits)
-            )
-            own.add_(answers, alpha=part.weight)
-    return total.div_(sum(part.weight for part in parts))
-
-
-def targets_of(task: Task, rows: Tensor) -> Tensor:
-    """What `answers_of` would give for a perfect model."""
-    return (
-        functional.one_hot(task.y[rows], len(task.decoding.names)).float()
-        if task.classification
-        else task.y[rows]
-    )
+        own.copy_(blended(parts, task.x[some], task.classification))
+    return total
 
 
 def figures(part: str, answers: Tensor, task: Task, rows: Tensor) -> Row:

@@ -97,7 +97,7 @@ def show_results(
             console.print(table, soft_wrap=False)
             path = folder.trial_model(out, ranking.chosen.number) if rankings[1:] else out / folder.MODEL
             console.print(
-                f"Chose trial {ranking.chosen.number}{_words(ranking.chosen.swept)}: {_short(path)}"
+                f"Chose trial {ranking.chosen.number}{_words(ranking.chosen.swept)}: {folder.short(path)}"
             )
     if judgement:
         console.print(f"\n{'The first of these models. ' * bool(rankings[1:])}{judgement}")
@@ -108,11 +108,13 @@ def show_results(
     trained = sum(row["status"] == "ok" for row in rows)
     where = f", {' and '.join(places)}" if places else ""
     console.print(f"\nTrained {_count(trained, 'trial')} in {seconds:.1f} s{where}.")
-    console.print(f"Results: {_short(out / folder.RESULTS)}")
+    console.print(f"Results: {folder.short(out / folder.RESULTS)}")
     if judgement:
-        console.print(f"Held-out predictions: {_short(out / folder.PREDICTIONS)}")
+        console.print(f"Held-out predictions: {folder.short(out / folder.PREDICTIONS)}")
+    if (out / folder.REPORT).exists():
+        console.print(f"Report: {folder.short(out / folder.REPORT)}")
     if (out / folder.TENSORBOARD).exists():
-        console.print(f"Curves: tensorboard --logdir {shlex.quote(_short(out / folder.TENSORBOARD))}")
+        console.print(f"Curves: tensorboard --logdir {shlex.quote(folder.short(out / folder.TENSORBOARD))}")
 
 
 def _table(ranking: Ranking) -> Table:
@@ -144,7 +146,3 @@ def _figure(standing: Standing, name: str) -> str:
 
 def _words(values: Config) -> str:
     return f" ({' '.join(f'{key}={spell(value)}' for key, value in values.items())})" if values else ""
-
-
-def _short(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -52,7 +54,6 @@ def test_stray_and_hidden_files_change_nothing(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("junk")
     (tmp_path / "empty").mkdir()
-    (tmp_path / "red" / "loop").symlink_to(tmp_path / "red")
     task = images(tmp_path)
     assert task.content_hash == clean.content_hash
     assert "1 .txt" in task.origin.account
@@ -108,6 +109,20 @@ def test_test_pictures_do_not_shape_the_encoding(tmp_path):
     task = images(fill(tmp_path))
     Image.new("RGB", (9, 9), "white").save(task.origin.files[task.test[0]])
     assert images(tmp_path).encoding == task.encoding
+
+
+def test_copies_stay_on_one_side_of_the_split(tmp_path):
+    for file in pictures_in(fill(tmp_path)):
+        shutil.copy(file, "{} (copy).{}".format(*file.rsplit(".", 1)))
+    task = images(tmp_path)
+    assert len(task.test) == 12
+    assert torch.cdist(task.x[torch.cat([task.test, task.validation])], task.x[task.train]).min() > 0.1
+
+
+def test_a_link_that_loops_is_named(tmp_path):
+    (fill(tmp_path) / "red" / "up").symlink_to(tmp_path)
+    with pytest.raises(InputError, match="red/up links"):
+        images(tmp_path)
 
 
 def test_the_users_own_split_is_kept(tmp_path):

@@ -4,6 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ from mlpkit.data.task import Origin, Task
 from mlpkit.errors import InputError
 
 MAX_VALUES = 2**30  # pictures × 3 × height × width, held as float32
+FEW_DISTINCT = 3  # pictures a class: one for each part of a split
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
     *(".pbm", ".pgm", ".ppm", ".pnm"),
@@ -70,20 +73,25 @@ def images(
     check_limit("pixel values", len(paths) * 3 * height * width, MAX_VALUES, "Choose a smaller size.")
 
     classes, y = Classes.learn(labels)
+    colours = resized_colours(paths, height, width)
+    original = _originals(colours, y)
+    copies = int((original != np.arange(len(paths))).sum())
     left = 1.0
     for part, share in shares.items():
         if part not in parts:
-            parts["train"], parts[part] = hold_out(parts["train"], share / left, generator, strata=y)
+            rows = parts["train"]
+            _, held = hold_out(np.unique(original[rows]), share / left, generator, strata=y)
+            leaves = np.isin(original[rows], held)
+            parts["train"], parts[part] = rows[~leaves], rows[leaves]
             left -= share
-    colours = resized_colours(paths, height, width)
     encoding = Photo.learn(colours, np.concatenate([parts["train"], parts["validation"]]), colour)
     origin = Origin(
         files=tuple(paths),
         file=np.arange(len(paths)),
         rows=np.ones(len(paths), int),
         targets=("class",),
-        account=_account(Counter(labels), strays, encoding),
-        groups=None,
+        account=_account(Counter(labels), strays, copies, encoding),
+        groups=original if copies else None,
         times=None,
     )
     x = encoding.standardise(colours)
@@ -100,19 +108,24 @@ def labelled_pictures(path: Folder, strays: Counter[str] | None = None) -> tuple
     check_limit(f"classes in {root}", len(names), MAX_CLASSES, "Each folder in it is taken as a class.")
     strays = Counter() if strays is None else strays
     strays.update(Path(name).suffix.lower() for name in _visible(root) if name not in names)
-    seen: set[tuple[str, str]] = set()
+    for name in names:
+        _visible(root / name)  # Walking passes over a folder that it cannot read.
+
+    @cache
+    def check_links(inside: Path) -> None:
+        for link in (root / above for above in (inside, *inside.parents[:-1])):
+            if link.is_symlink() and link.parent.resolve().is_relative_to(link.resolve()):
+                raise InputError(f"{link} links to a folder that it is in. Remove the link.")
 
     def wanted(file: str) -> bool:
         inside = Path(file).relative_to(root)
         if any(map(_hidden, inside.parts)):
             return False
+        check_links(inside.parent)
         if not file.lower().endswith(EXTENSIONS):
             strays[inside.suffix.lower()] += 1
             return False
-        # A link to a folder above would bring each picture again and again.
-        folder, before = os.path.realpath(Path(file).parent), len(seen)
-        seen.add((folder, inside.name))
-        return len(seen) > before
+        return True
 
     numbers = {name: number for number, name in enumerate(names)}
     found = make_dataset(root, numbers, is_valid_file=wanted, allow_empty=True) if names else []
@@ -133,6 +146,15 @@ def pictures_in(path: Folder) -> list[str]:
         and not file.is_dir()
         and not any(map(_hidden, file.relative_to(root).parts))
     ]
+
+
+def _originals(colours: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each row, the first with the same pixels and class. A tested copy would flatter a model."""
+    first: dict[tuple[bytes, int], int] = {}
+    keys = ((sha256(pixels).digest(), label) for pixels, label in zip(colours, y.tolist(), strict=True))
+    original = np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
+    # Where nearly all are copies, as with plain tiles, repeats are what the model will meet.
+    return original if len(first) >= FEW_DISTINCT * (y.max() + 1) else np.arange(len(y))
 
 
 def _sides(size: int | Sequence[int]) -> tuple[int, int]:
@@ -180,13 +202,15 @@ def _folders_in(root: Path) -> list[str]:
     return [name for name in _visible(root) if (root / name).is_dir()]
 
 
-def _account(counts: Counter[str], strays: Counter[str], encoding: Photo) -> str:
+def _account(counts: Counter[str], strays: Counter[str], copies: int, encoding: Photo) -> str:
     channels, height, width = encoding.shape
     shown = ", ".join(f"{name} ({count:,})" for name, count in sorted(counts.items())[:20])
     lines = [
         f"{counts.total():,} pictures, in {'colour' if channels == 3 else 'grey'} at {width}×{height} pixels",
         f"{len(counts):,} classes: {shown}{', ...' * (len(counts) > 20)}",
     ]
+    if copies:
+        lines.append(f"{copies:,} are copies of others, and no drawn split parts them from those")
     if strays:
         kinds = ", ".join(
             f"{count:,} {suffix or 'with no extension'}" for suffix, count in strays.most_common(8)

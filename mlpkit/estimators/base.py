@@ -90,8 +90,8 @@ class NetworkEstimator(BaseEstimator, ABC):
         if own and self.solver == "lbfgs":
             raise InputError("solver='lbfgs' does not stop early, so it takes no X_val. Use solver='adam'.")
         fresh = not (self.__sklearn_is_fitted__() and (self.warm_start or partial))
-        if fresh:
-            vars(self).pop("coefs_", None)  # A fit that fails must not leave old weights under new labels.
+        if fresh and self.__sklearn_is_fitted__():
+            del self.coefs_  # A fit that fails must not leave old weights under new labels.
         X, y = self._read(X, y, reset=fresh)
         self._meet(y, fresh, partial, classes)
         small = X.shape[0] <= FLOAT64_ROWS or self.solver == "lbfgs"

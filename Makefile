@@ -2,6 +2,7 @@
 VENV ?= .venv
 PYTHON ?= python3
 BIN := $(VENV)/bin
+GPU_TESTS := tests/test_gpu.py tests/test_contract.py tests/test_training.py tests/test_benchmarks.py
 
 .PHONY: demo test lint bench test-gpu bench-gpu
 
@@ -24,7 +25,7 @@ bench: $(VENV)/.mlpkit-bench
 # These two install nothing. They run the checkout with the machine's own Python and its PyTorch.
 test-gpu:
 	@$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no CUDA device.')"
-	OMP_NUM_THREADS=2 $(PYTHON) -m pytest -m gpu $(shell $(PYTHON) -c "import xdist; print('-n auto --maxprocesses 12')" 2>/dev/null)
+	OMP_NUM_THREADS=2 $(PYTHON) -m pytest -m gpu $(GPU_TESTS) $(shell $(PYTHON) -c "import xdist; print('-n auto --maxprocesses 12')" 2>/dev/null)
 
 bench-gpu:
 	$(PYTHON) -m benchmarks.gpu

@@ -3,7 +3,7 @@
 import copy
 import functools
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import lightning
 import pytest
@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from mlpkit import MLP, RBF, NetworkModule, fit
 from mlpkit.engines import Choice
+from mlpkit.engines.fused.cuda.cuts import RowCut, block_cut, cut_for
 
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-4}
 SGD = {"optimizer": "sgd", "lr": 0.01, "momentum": 0.9}
@@ -138,41 +139,65 @@ def test_engine_matches_reference(engine, device, name, dtype):
     check(name, dtype, 2, engine, device)
 
 
+def use_triton(monkeypatch, kind):
+    """Makes engine="fused" run one of the two kinds of Triton kernel, whichever would be chosen."""
+    from mlpkit.engines.fused.cuda.engine import CudaEngine
+
+    def build(self, population, recipe, examples):
+        if self.engine != "fused":
+            return original(self, population, recipe, examples)
+        if kind == "blocked":  # Small tiles, so that these networks have several.
+            cut = block_cut(population.sizes, 16 if recipe.batch_size < 32 else 32, tall=16, area=1024)
+        else:
+            cut = cut_for(population.sizes, 1, recipe.optimizer == "adam", False)
+            assert isinstance(cut, RowCut)
+        if not examples.x.is_cuda and kind == "blocked":
+            cut = replace(cut, precision="ieee")
+        return CudaEngine(population, recipe, examples, cut)
+
+    original = Choice.build
+    monkeypatch.setattr(Choice, "build", build)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["resident", "blocked"])
+@pytest.mark.parametrize("name", CASES)
+def test_both_triton_kernels_match_reference(monkeypatch, name, kind):
+    use_triton(monkeypatch, kind)
+    check(name, torch.float32, 2, "fused", "cuda")
+
+
 @pytest.fixture
-def interpreted(monkeypatch, needs):
-    """Makes engine="fused" run the Triton kernels in their interpreter, cut as for float32 on a GPU."""
+def interpreter(monkeypatch, needs):
     needs(package="triton")
     if os.environ.get("TRITON_INTERPRET") != "1":
         pytest.skip("the kernels run on the GPU here")
     from triton.runtime import interpreter
 
-    from mlpkit.engines.fused.cuda.cuts import cut_for
-    from mlpkit.engines.fused.cuda.engine import CudaEngine
-
-    def build(self, population, recipe, examples):
-        cut = cut_for(population.template.sizes, recipe.batch_size, recipe.optimizer == "adam", False)
-        return CudaEngine(population, recipe, examples, cut)
-
-    # The interpreter patches Triton's modules anew in every call inside a kernel, which takes most of its time.
+    # It patches Triton's modules anew in every call inside a kernel, which would take most of the time.
     patch, patched = interpreter._patch_lang, {}
 
     def patch_once(function):
-        if function.__name__ in ("train", "score"):
+        if function.__module__.endswith(".kernel") and function.__name__ in ("train", "score"):
             patched.clear()
         if function.__module__ not in patched:
             patched[function.__module__] = patch(function)
         return patched[function.__module__]
 
     monkeypatch.setattr(interpreter, "_patch_lang", patch_once)
-    original = Choice.build
-    monkeypatch.setattr(
-        Choice, "build", lambda self, *rest: (build if self.engine == "fused" else original)(self, *rest)
-    )
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_interpreted_triton_matches_reference(interpreted, name):
-    check(name, torch.float64, 1, "fused", "cpu")
+def test_interpreted_triton_matches_reference(interpreter, monkeypatch, name):
+    """The interpreter is slow, so each case runs once, on one member, and all but two in the stricter float64."""
+    use_triton(monkeypatch, "resident" if CASES[name].batch_size in (1, 3) else "blocked")
+    check(
+        name,
+        torch.float32 if name in ("online-sigmoid", "batch-no-hidden") else torch.float64,
+        1,
+        "fused",
+        "cpu",
+    )
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE, ids=["float64", "float32"])

@@ -81,3 +81,11 @@ def test_network_module_validates_predicts_and_reloads(tmp_path):
 def test_network_module_refuses_an_rbf_without_centres():
     with pytest.raises(InputError, match="initialise"):
         trainer().fit(NetworkModule(RBF([4, 5, 3])), DataLoader(TensorDataset(X, Y)))
+
+
+def test_network_module_takes_batches_that_hold_one_class():
+    y, network = (Y == 0).float(), MLP([4, 1])
+    options = {"class_weight": [1, 3], "optimizer": "sgd"}
+    expected = fit(network, X, y, epochs=1, batch_size=1, shuffle=False, **options).networks[0]
+    trainer().fit(NetworkModule(network, **options), DataLoader(TensorDataset(X, y)))
+    assert torch.allclose(network.weights[0], expected.weights[0], atol=1e-6)

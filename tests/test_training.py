@@ -1,8 +1,10 @@
 import copy
 import logging
+import pickle
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load, save
@@ -229,6 +231,55 @@ def test_accuracy_is_reported_only_for_classes(network, y, classes):
     assert ("train_accuracy" in fit(network, X, y, epochs=1).history) == classes
 
 
+def test_validation_rows_are_left_out_of_training_by_default():
+    held = [range(50, 90), range(40)]
+    by_default = fit([mlp(), mlp()], X, Y, epochs=2, validation_rows=held)
+    spelt_out = fit([mlp(), mlp()], X, Y, epochs=2, validation_rows=held, rows=[range(50), range(40, 90)])
+    assert torch.equal(by_default.state.weights, spelt_out.state.weights)
+
+
+def test_validation_is_read_as_training_is_even_if_it_lacks_a_class():
+    y = (X[:, 0] > 0).float()
+    result = fit(MLP([5, 1]), X, y, validation=(X[X[:, 0] > 1], y[X[:, 0] > 1]), lr=0.1, class_weight=[1, 2])
+    assert result.history["val_accuracy"][0, -1] == 1
+
+    signs, network = Y - 1, MLP([5, 1], output="tanh")
+    whole, real = (
+        fit(network, X, y, validation=(X[Y > 0], y[Y > 0]), epochs=1) for y in (signs, signs.float())
+    )
+    assert whole.history["val_loss"] == real.history["val_loss"]
+
+
+def test_training_on_with_new_data_forgets_the_old_best():
+    first = fit(mlp(), X, Y, validation=(X, Y), lr=0.02, epochs=30)
+    other = (Y + 1) % 3
+    second = fit(mlp(), X, other, validation=(X, other), lr=0.002, epochs=50, patience=3, state=first.state)
+    assert (second.epochs, second.best_epoch) == ([50], [50])
+
+
+def test_inputs_of_other_types_train_alike():
+    expected = fit(mlp(), X, Y, rows=range(10, 90), epochs=2).state.weights
+    frame = pd.DataFrame(X.numpy())
+    for x, y, rows in [
+        (frame, pd.Series(Y.numpy().astype("uint16")), frame.index.to_series()[10:]),
+        (X.to_sparse(), Y.double()[:, None], np.arange(10, 90, dtype="uint8")),
+        (X.tolist(), Y.tolist(), list(range(10, 90))),
+    ]:
+        assert torch.equal(fit(mlp(), x, y, rows=rows, epochs=2).state.weights, expected)
+
+
+def test_a_module_that_looks_inputs_up_gets_whole_numbers_even_in_inference_mode():
+    network = nn.Sequential(nn.Embedding(3, 3), nn.Flatten())
+    with torch.inference_mode():
+        result = fit(network, Y[:, None], Y, loss="cross_entropy", lr=0.3, epochs=10)
+    assert result.history["train_accuracy"][0, -1] == 1
+
+
+def test_a_result_can_be_pickled():
+    result = fit(mlp(), X, Y, epochs=1)
+    assert torch.equal(weights(pickle.loads(pickle.dumps(result)).networks[0]), weights(result.networks[0]))
+
+
 class Branching(nn.Module):
     """vmap refuses control flow on values."""
 
@@ -238,6 +289,21 @@ class Branching(nn.Module):
 
     def forward(self, x):
         return self.layer(x) if self.layer.bias.sum() > -100 else -self.layer(x)
+
+
+class Plain(MLP):
+    pass
+
+
+class Mirrored(MLP):
+    def forward(self, x):
+        return super().forward(-x)
+
+
+def reused_and_tied():
+    reused, tied = nn.Linear(5, 5), nn.Linear(5, 5)
+    tied.weight = reused.weight
+    return nn.Sequential(reused, nn.Tanh(), reused, nn.Tanh(), tied, nn.Linear(5, 3))
 
 
 def frozen_first():
@@ -253,8 +319,9 @@ def frozen_first():
         lambda: nn.Sequential(nn.Linear(5, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Linear(6, 3)),
         Branching,
         frozen_first,
+        reused_and_tied,
     ],
-    ids=["batch-norm", "unstackable", "frozen"],
+    ids=["batch-norm", "unstackable", "frozen", "tied"],
 )
 def test_a_users_module_trains_as_in_a_plain_pytorch_loop(build, device):
     torch.manual_seed(0)
@@ -317,6 +384,20 @@ def test_autograd_gives_the_same_when_a_batch_is_taken_in_pieces(monkeypatch):
         ({"rows": [0, 90]}, "row numbers from 0 to 89"),
         ({"rows": [[0], [1], [2]]}, "one for each of 2 networks"),
         ({"lr": [0.1] * 3}, "one for each of the 2 networks, got 3"),
+        ({"rows": 5}, "rows must have at least one row"),
+        ({"validation_rows": range(90)}, "leaves no rows to train on"),
+        ({"betas": 0.9}, "betas must be a pair"),
+        ({"targets": 0.9}, "targets must be a low and a high"),
+        ({"targets": (0.1, 0.9), "y": nn.functional.one_hot(Y)}, "needs class numbers"),
+        ({"sample_weight": torch.zeros(90)}, "not all 0"),
+        ({"state": "last"}, "state must be"),
+        ({"networks": MLP}, "must be a network"),
+        ({"networks": nn.LSTM(5, 3)}, "must return one tensor"),
+        ({"networks": nn.LazyLinear(3)}, "lazy parameters"),
+        ({"networks": Mirrored([5, 3])}, "must override that and not `forward`"),
+        ({"networks": [Plain([5, 4, 3], "relu"), Plain([5, 4, 3], "tanh")]}, "not built like"),
+        ({"networks": [mlp(), mlp().requires_grad_(False)]}, "not built like"),
+        ({"networks": nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3)), "batch_size": 89}, "a batch of one"),
         ({"lr": -1}, "lr must be a number of at least 0, got -1"),
         ({"lr": float("nan")}, "lr must be a number"),
         ({"epochs": 2.5}, "epochs must be a whole number"),

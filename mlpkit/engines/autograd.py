@@ -12,6 +12,7 @@ from torch import Tensor
 from mlpkit.engines import chance
 from mlpkit.engines.graphs import Replayed
 from mlpkit.engines.losses import row_losses
+from mlpkit.engines.memory import send
 from mlpkit.engines.span import Examples, Recipe, Rows, Span
 from mlpkit.networks import MLP, Population
 from mlpkit.networks.network import classify
@@ -28,15 +29,13 @@ class AutogradEngine:
         self.recipe = recipe
         self.examples = examples
         self.device = examples.x.device
+        self.send = partial(send, device=self.device)
         self.at_once = AT_ONCE.get(self.device.type, AT_ONCE["cpu"])
         self.widest = max(
             examples.x[0].numel(), *(max(shape, default=1) for shape in population.shapes.values())
         )
         self.cohorts: dict[tuple[int, int], Cohort] = {}
         population.template.to(self.device)
-
-    def send(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.device, non_blocking=True)
 
     def train(self, span: Span) -> Tensor:
         scores = span.weights.new_empty(*span.keys.shape, 2)
@@ -46,7 +45,7 @@ class AutogradEngine:
         for count in counts.unique().tolist():
             members = (counts == count).nonzero()[:, 0]
             size = (len(members), count)
-            self.cohorts[size] = kept.pop(size, None) or Cohort(self, span, *size)
+            self.cohorts[size] = kept.get(size) or Cohort(self, span, *size)
             self.cohorts[size].train(span, members, scores)
         return scores
 
@@ -138,8 +137,7 @@ class Cohort:
         self.extras = {name: tensor[:members].clone() for name, tensor in span.extras.items()}
         self.decayed = engine.send(engine.population.decayed()).to(self.weights.dtype)
         self.decays = False
-        # MPS has no float64; elsewhere it keeps Adam's 1 - beta^t exact.
-        precise = self.weights.dtype if engine.device.type == "mps" else torch.float64
+        precise = torch.float64  # Keeps Adam's 1 - beta^t, and a long epoch's total, exact.
         self.steps, self.rate, self.momentum, self.penalty, self.decay = new(5, members, 1, dtype=precise)
         self.key = new(members, 1, dtype=torch.int64)
         self.order = new(members, count, dtype=torch.int32)
@@ -194,7 +192,9 @@ class Cohort:
     def _replay(self, size: int) -> Callable[[], None]:
         if size not in self.replays:
             step = partial(self._step, size)
-            self.replays[size] = Replayed(step) if self.weights.is_cuda and self.engine.stackable else step
+            self.replays[size] = (
+                Replayed(step, self.engine.device) if self.weights.is_cuda and self.engine.stackable else step
+            )
         return self.replays[size]
 
     @torch.enable_grad()

@@ -1,15 +1,23 @@
 """Which engine runs a job, and on which device."""
 
+import importlib.util
+import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
+from mlpkit.engines import estimates
+from mlpkit.engines.estimates import Job
+from mlpkit.engines.fused.cuda.cuts import cut_for
 from mlpkit.engines.span import Engine, Examples, Recipe
 from mlpkit.errors import InputError, check_choice
 from mlpkit.networks import Population
 
 ENGINES = ("auto", "reference", "autograd", "fused")
+MARGIN = 1.5  # How much faster than the fused CPU engine another must seem, to be chosen.
 
 
 @dataclass(frozen=True)
@@ -27,72 +35,93 @@ class Choice:
             from mlpkit.engines.autograd import AutogradEngine
 
             return AutogradEngine(population, recipe, examples)
-        if self.device.type == "cuda":
-            from mlpkit.engines.fused.cuda.cuts import cut_for
-            from mlpkit.engines.fused.cuda.engine import CudaEngine
+        if self.device.type == "cpu":
+            from mlpkit.engines.fused.cpu import CpuEngine
 
-            cut = cut_for(population.template.sizes, recipe.batch_size, recipe.optimizer == "adam", population.dtype == torch.float64)
-            assert cut
-            return CudaEngine(population, recipe, examples, cut)
-        from mlpkit.engines.fused.cpu import CpuEngine
+            return CpuEngine(population, recipe, examples)
+        from mlpkit.engines.fused.cuda.engine import CudaEngine
 
-        return CpuEngine(population, recipe, examples)
+        adam, double = recipe.optimizer == "adam", population.dtype == torch.float64
+        cut = cut_for(population.sizes, recipe.batch_size, adam, double)
+        assert cut, "`choose` sends larger networks to autograd"
+        return CudaEngine(population, recipe, examples, cut)
+
+
+class Card(NamedTuple):
+    processors: int
+    runs_triton: bool
+
+
+def describe(index: int) -> Card:
+    properties = torch.cuda.get_device_properties(index)
+    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    able = properties.major >= 8 and torch.version.cuda and compiler and importlib.util.find_spec("triton")
+    return Card(properties.multi_processor_count, bool(able))
 
 
 def find_device(name: str | torch.device) -> torch.device:
     """The device of that name, with its index, or an error if this machine has none."""
-    try:
-        device = torch.device(name)
-    except (RuntimeError, TypeError):
-        raise InputError(f"device must be auto, cpu, cuda or cuda:N, got {name!r}.") from None
-    if device.type == "cpu":
-        return torch.device("cpu")
-    if device.type != "cuda":
+    kind, _, index = str(name).partition(":")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
         raise InputError(f"device must be auto, cpu, cuda or cuda:N, got {name!r}.")
+    if kind == "cpu":
+        return torch.device("cpu")
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if (device.index or 0) >= count:
-        why = (
-            f"PyTorch sees {count} CUDA devices"
-            if torch.version.cuda
-            else "this PyTorch is built without CUDA"
-        )
+    if int(index or 0) >= count:
+        why = f"PyTorch sees {count} CUDA devices" if torch.version.cuda else "this PyTorch has no CUDA"
         raise InputError(
             f"device={name} is not available: {why}. Check the driver and CUDA_VISIBLE_DEVICES, or use device=cpu."
         )
-    return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
 
 
-def choose(
-    engine: str, device: str | torch.device, population: Population, recipe: Recipe, members: int, shown: int
-) -> Choice:
-    """Settle `auto` for `members` members that are each shown `shown` rows over all their epochs."""
-    check_choice("engine", engine, ENGINES)
-    place = torch.device("cpu") if device == "auto" else find_device(device)
-    if engine in ("reference", "fused") and not population.builtin:
-        raise InputError(
-            f"engine={engine} trains only a plain MLP or RBF with no frozen parameters, got "
-            f"{type(population.template).__name__}. Use engine=autograd."
-        )
-    if engine == "reference" and place.type != "cpu":
+def choose(job: Job, device: str | torch.device) -> Choice:
+    """Settle `auto`, for engine and device."""
+    check_choice("engine", job.engine, ENGINES)
+    if device == "auto":
+        device = "cuda" if prefers_cuda([job], cards=1) else "cpu"
+    place = find_device(device)
+    if place.type == "cpu":
+        return Choice(_on_cpu(job)[1], place)
+    if job.engine == "reference":
         raise InputError("engine=reference runs only on the CPU. Use device=cpu.")
-    if engine == "auto":
-        engine = "fused" if population.builtin else "autograd"
-    return Choice(engine, place)
+    card = describe(place.index)
+    if job.engine == "fused" and not card.runs_triton:
+        raise InputError(
+            "engine=fused on a GPU needs Triton, a C compiler and an NVIDIA card of compute capability 8.0 or "
+            "later. Install what is missing, or use engine=autograd."
+        )
+    if job.engine == "fused" and not job.cut:
+        raise InputError(
+            f"A {'-'.join(map(str, job.sizes))} network is too large for engine=fused on a GPU, which keeps it in "
+            f"registers. Use engine=auto or engine=autograd."
+        )
+    return Choice("fused" if job.engine != "autograd" and card.runs_triton and job.cut else "autograd", place)
 
 
-@dataclass(frozen=True)
-class Job:
-    """The size of one population's training."""
+def prefers_cuda(jobs: Sequence[Job], cards: int | None = None) -> bool:
+    """Whether `cards` GPUs, by default all, would finish `jobs` clearly sooner than the CPU, start-up included."""
+    on_cpu = sum(_on_cpu(job)[0] for job in jobs) / MARGIN
+    # Even asking the driver takes time, so a small job does not.
+    if on_cpu < estimates.CUDA_START_SECONDS or not torch.cuda.is_available():
+        return False
+    cards = cards or torch.cuda.device_count()
+    start = estimates.CUDA_START_SECONDS + (estimates.WORKER_START_SECONDS if cards > 1 else 0)
+    card = describe(torch.cuda.current_device())
+    return (
+        start + sum(_on_cuda(job, card._replace(processors=card.processors * cards)) for job in jobs) < on_cpu
+    )
 
-    sizes: tuple[int, ...]
-    rbf: bool
-    members: int
-    rows: int
-    epochs: int
-    batch_size: int
-    optimizer: str
+
+def _on_cpu(job: Job) -> tuple[float, str]:
+    threads = torch.get_num_threads()
+    fused, autograd = estimates.fused_cpu(job, threads), estimates.autograd_cpu(job, threads)
+    if job.engine == "autograd" or (job.engine == "auto" and MARGIN * autograd < fused):
+        return autograd, "autograd"
+    return fused, "fused" if job.engine == "auto" else job.engine
 
 
-def prefers_cuda(jobs: Sequence[Job]) -> bool:
-    """Whether a GPU would finish `jobs` sooner than the CPU, counting its start-up."""
-    return False
+def _on_cuda(job: Job, card: Card) -> float:
+    if job.engine in ("auto", "fused") and card.runs_triton and job.cut:
+        return estimates.fused_cuda(job, job.cut, card.processors)
+    return estimates.autograd_cuda(job, card.processors) if job.engine in ("auto", "autograd") else torch.inf

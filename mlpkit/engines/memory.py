@@ -1,6 +1,13 @@
-"""How much of a card's memory can still be had."""
+"""A card's memory: sending to it, and how much can still be had."""
 
+import numpy as np
 import torch
+from torch import Tensor
+
+
+def send(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
+    """Copy without waiting for the device's earlier work. CUDA has read the host's memory when this returns."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
 
 
 def free_bytes(device: torch.device) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class MLP(Network):
         super().__init__(sizes, output, seed)
         check_choice("activation", activation, ACTIVATIONS)
         for name, share in (("dropout", dropout), ("input_dropout", input_dropout)):
-            if not 0 <= share < 1:
+            if not isinstance(share, Real) or not 0 <= float(share) < 1:
                 raise InputError(f"{name} must be at least 0 and below 1, got {share}.")
         self.activation = activation
         self.dropout = float(dropout)

@@ -56,7 +56,8 @@ class Network(nn.Module):
 
 def uniform(generator: np.random.Generator, bound: float, *shape: int) -> nn.Parameter:
     """A parameter drawn evenly from ±bound."""
-    return nn.Parameter(torch.from_numpy((2 * generator.random(shape, dtype=np.float32) - 1) * bound))
+    draws = torch.from_numpy((2 * generator.random(shape, dtype=np.float32) - 1) * bound)
+    return nn.Parameter(draws.to(torch.get_default_dtype()))
 
 
 def cut(output: str) -> float:

@@ -22,7 +22,18 @@ class Population:
     """
 
     def __init__(self, networks: Sequence[nn.Module]) -> None:
-        self.template = copy.deepcopy(networks[0])
+        first = networks[0]
+        name = type(first).__name__
+        if any(map(nn.parameter.is_lazy, first.parameters())):
+            raise InputError(f"{name} has lazy parameters. Call it once on some rows first.")
+        if isinstance(first, Network) and type(first).forward is not Network.forward:
+            raise InputError(
+                f"Training goes through `logits`, so {name} must override that and not `forward`."
+            )
+        try:
+            self.template = copy.deepcopy(first)
+        except (RuntimeError, TypeError) as error:
+            raise InputError(f"Training works on copies, but {name} cannot be copied: {error}") from None
         parameters = dict(self.template.named_parameters())
         self.shapes = {name: p.shape for name, p in parameters.items() if p.requires_grad}
         if not self.shapes:
@@ -31,10 +42,20 @@ class Population:
         self.size = sum(self.counts)
         self.dtype = parameters[next(iter(self.shapes))].dtype
         # A subclass may compute anything, so only these two are known to the hand-written engines.
-        self.builtin = type(self.template) in (MLP, RBF) and len(self.shapes) == len(parameters)
-        first = _signature(self.template)
+        every = list(self.template.named_parameters(remove_duplicate=False))
+        self.builtin = type(self.template) in (MLP, RBF) and len(self.shapes) == len(every)
+        # Each place that holds a tensor, and the tensor's first name. They differ where weights are tied.
+        names = {id(tensor): name for name, tensor in _held(self.template).items()}
+        self.slots = {
+            f"network.{name}": names[id(tensor)]
+            for prefix, part in self.template.named_modules()
+            for name, tensor in _held(part, prefix=prefix, recurse=False, remove_duplicate=False).items()
+        }
+        # Of another module, only the amount of work can be told: that of one layer with as many weights.
+        self.sizes = self.template.sizes if isinstance(self.template, Network) else (self.size, 1)
+        signature = _signature(self.template)
         for index, network in enumerate(networks):
-            if _signature(network) != first:
+            if _signature(network) != signature:
                 raise InputError(
                     f"Networks trained together must differ only in their weights, but network {index} is "
                     f"not built like network 0. Call fit once for each kind."
@@ -42,7 +63,7 @@ class Population:
 
     def stack(self, networks: Sequence[nn.Module]) -> tuple[Tensor, dict[str, Tensor]]:
         """Copies of the networks' weights: (members, size), and extras: name -> (members, ...)."""
-        held = [dict(network.named_parameters()) | dict(network.named_buffers()) for network in networks]
+        held = [_held(network) for network in networks]
         with torch.no_grad():
             stacked = {name: torch.stack([tensors[name] for tensors in held]) for name in held[0]}
         weights = torch.cat([stacked.pop(name).reshape(len(held), -1) for name in self.shapes], dim=1)
@@ -59,27 +80,36 @@ class Population:
 
     def decayed(self) -> Tensor:
         """(size,): 1 where weight decay acts."""
-        acts = [self.decays(name) for name in self.shapes]
-        return torch.tensor(acts, dtype=self.dtype).repeat_interleave(torch.tensor(self.counts))
+        # repeat_interleave would wake a thread on every core, which costs more than a short fit.
+        sized = zip(self.shapes, self.counts, strict=True)
+        return torch.cat([torch.full((count,), self.decays(name), dtype=self.dtype) for name, count in sized])
 
     def logits(self, tensors: dict[str, Tensor], x: Tensor, *more: Any) -> Tensor:
         """One member's logits, from its tensors by name. A user's own module gives them as its output."""
-        named = {f"network.{name}": tensor for name, tensor in tensors.items()}
-        return functional_call(_Logits(self.template), named, (x, *more))
+        named = {slot: tensors[name] for slot, name in self.slots.items()}
+        return functional_call(_Logits(self.template), named, (x, *more), tie_weights=False)
 
-    def network(self, like: nn.Module, weights: Tensor, extras: dict[str, Tensor]) -> nn.Module:
-        """A copy of `like` that holds one member's tensors, in evaluation mode."""
-        network = copy.deepcopy(like)
-        held = dict(network.named_parameters()) | dict(network.named_buffers())
+    def member(
+        self, networks: Sequence[nn.Module], weights: Tensor, extras: dict[str, Tensor], number: int
+    ) -> nn.Module:
+        """A copy of one of `networks` that holds its row of `weights` and `extras`, in evaluation mode."""
+        network = copy.deepcopy(networks[number])
+        own = self.split(weights[number]) | {name: tensor[number] for name, tensor in extras.items()}
         with torch.no_grad():
-            for name, tensor in (self.split(weights) | extras).items():
-                held[name].copy_(tensor)
+            for name, tensor in _held(network).items():
+                tensor.copy_(own[name])
         return network.eval()
+
+
+def _held(network: nn.Module, **options: Any) -> dict[str, Tensor]:
+    return dict(network.named_parameters(**options)) | dict(network.named_buffers(**options))
 
 
 def logits_of(network: nn.Module, x: Tensor, *more: Any) -> Tensor:
     """x: (rows, inputs) -> (rows, outputs), before any output function."""
     logits = network.logits(x, *more) if isinstance(network, Network) else network(x)
+    if not isinstance(logits, Tensor):
+        raise InputError(f"{type(network).__name__} must return one tensor, got {type(logits).__name__}.")
     return logits.reshape(len(x), -1)
 
 
@@ -95,11 +125,19 @@ class _Logits(nn.Module):
 
 
 def _signature(network: nn.Module) -> object:
-    if type(network) is MLP:
-        return network.sizes, network.output, network.activation, network.dropouts
-    if type(network) is RBF:
-        return network.sizes, network.output
-    layers = [
-        (type(part), "" if isinstance(part, Network) else part.extra_repr()) for part in network.modules()
+    """What members must share: their parts, those parts' plain attributes, and their parameters' kinds."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return value if isinstance(value, int | float | str) else getattr(value, "__qualname__", None)
+
+    own = ("training", "seed", "width", "ridge") if isinstance(network, RBF) else ("training", "seed")
+    return [
+        (
+            type(part),
+            [plain(value) for name, value in vars(part).items() if name[0] != "_" and name not in own],
+            [(p.shape, p.dtype, p.requires_grad) for p in part.parameters(recurse=False)],
+        )
+        for part in network.modules()
     ]
-    return layers, [(name, p.shape, p.requires_grad) for name, p in network.named_parameters()]

@@ -79,6 +79,12 @@ class RBF(Network):
         x: (examples, inputs), targets: (examples, outputs), weight: (examples,). `rows` picks among them.
         """
         units = self.sizes[1]
+        x, targets = (torch.as_tensor(values).to(self.centres) for values in (x, targets))
+        if x.shape[1:] != self.sizes[:1] or targets.shape != (len(x), self.sizes[2]):
+            raise InputError(
+                f"x must be (rows, {self.sizes[0]}) and targets (rows, {self.sizes[2]}), got {tuple(x.shape)} and "
+                f"{tuple(targets.shape)}. For class numbers, use fit(network, x, y, epochs=0).networks[0]."
+            )
         weight = x.new_ones(len(x)) if weight is None else weight
         rows = torch.arange(len(x)) if rows is None else rows
         if units > len(rows):

@@ -99,7 +99,7 @@ def overlap(
     work: Callable[[Job, str, Report], None], jobs: Sequence[Job], device: str, report: Report, streams: int
 ) -> None:
     """Run `jobs` in this process. After an interruption, the threads stop at their next report."""
-    stopping, one_at_a_time = threading.Event(), threading.Lock()
+    stopping, one_at_a_time, own = threading.Event(), threading.Lock(), threading.local()
 
     def tell(news: Any) -> None:
         if stopping.is_set():
@@ -110,7 +110,10 @@ def overlap(
     def run(job: Job) -> None:
         if not device.startswith("cuda"):
             return work(job, device, tell)
-        with torch.cuda.device(device), torch.cuda.stream(torch.cuda.Stream(device)):
+        # PyTorch has few streams and hands them out in turn, so a new one a job would soon be a running job's.
+        if not hasattr(own, "stream"):
+            own.stream = torch.cuda.Stream(device)
+        with torch.cuda.device(device), torch.cuda.stream(own.stream):
             return work(job, device, tell)
 
     if min(streams, len(jobs)) == 1:

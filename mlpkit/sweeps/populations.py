@@ -15,7 +15,8 @@ from mlpkit.sweeps.config import AUTO, Config, listed
 from mlpkit.sweeps.ensembles import inner_folds
 from mlpkit.sweeps.records import Plan
 from mlpkit.sweeps.trials import Trial, grouped
-from mlpkit.training.examples import Coding, class_weights
+from mlpkit.training.coding import Coding
+from mlpkit.training.examples import class_weights
 from mlpkit.training.options import count_outputs, settle_loss
 
 HOST_BYTES = 2**29
@@ -58,7 +59,6 @@ class Group:
         batch = self.config["train.batch_size"]
         return choice.Job(
             sizes=self.sizes,
-            rbf=self.config["model._target_"] == "mlpkit.RBF",
             members=len(self.trials) * self.networks,
             rows=self.rows,
             epochs=self.epochs,

@@ -13,7 +13,8 @@ from mlpkit.errors import InputError
 from mlpkit.networks import Population
 from mlpkit.networks.network import classify
 from mlpkit.networks.population import logits_of
-from mlpkit.training.examples import Coding, class_weights, weighted
+from mlpkit.training.coding import Coding
+from mlpkit.training.examples import class_weights, weighted
 from mlpkit.training.options import Optimiser, settle_loss
 from mlpkit.training.result import Result
 from mlpkit.training.state import CURVES, State
@@ -47,7 +48,7 @@ class PopulationModule(LightningModule):
     def training_step(self, batch: int) -> Tensor:
         self.run.advance()
         state, names = self.run.state, self.run.curves
-        going = self.run.remaining > 0
+        going = torch.from_numpy(self.run.remaining > 0)
         reached = int(state.epoch[going].min() if going.any() else state.epoch.max())
         curves = state.curves[:, self.logged : reached, [CURVES.index(name) for name in names]]
         means = [dict(zip(names, row, strict=True)) for row in curves.nanmean(0).tolist()]
@@ -138,12 +139,12 @@ class NetworkModule(LightningModule):
         logits = logits_of(self.network, x)
         output, loss = settle_loss(self.network, logits.shape[1], self.hparams["loss"])
         coding = Coding(logits.shape[1], output, self.hparams["targets"])
+        coding = coding.for_batch(y, self.hparams["class_weight"] is not None)
         targets, labels = coding(y, logits.dtype)
         per_class = class_weights(self.hparams["class_weight"], coding.classes)
         weight = weighted(logits.new_ones(len(x)) if weight is None else weight, labels, per_class)
         metrics = {f"{stage}_loss": (row_losses(logits, targets, output, loss) * weight).mean()}
-        # Only class numbers say for certain, in every batch, that there are classes.
-        if not y.is_floating_point() and labels[0] >= 0:
+        if coding.kind != "values":
             metrics[f"{stage}_accuracy"] = (classify(logits, output) == labels).float().mean()
         self.log_dict(metrics, on_step=False, on_epoch=True, sync_dist=True, batch_size=len(x))
         return metrics[f"{stage}_loss"]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mlpkit.engines import LOSSES, MOMENTS
-from mlpkit.errors import InputError, check_choice
+from mlpkit.errors import InputError, check_choice, check_count
 from mlpkit.networks import Network
 from mlpkit.networks.population import logits_of
 
@@ -40,13 +40,30 @@ def count_outputs(network: nn.Module, x: Tensor, name: str = "x") -> int:
                 f"(rows, {network.sizes[0]}), got {tuple(x.shape)}."
             )
         return network.sizes[-1]
+    like = next(network.parameters())
     try:
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            return logits_of(network.eval(), x[[0, -1]].to(next(network.parameters()))).shape[1]
-    except RuntimeError as error:
+            sample = x[[0, -1]].to(like.device, like.dtype if x.is_floating_point() else None)
+            return logits_of(network.eval(), sample).shape[1]
+    except (RuntimeError, IndexError) as error:
         raise InputError(
             f"{type(network).__name__} cannot take {name} of shape {tuple(x.shape)}: {error}"
         ) from None
+
+
+def settle_batch(batch_size: int | str, counts: Tensor, network: nn.Module) -> int:
+    """Rows in a batch, for members with `counts` rows."""
+    longest = int(counts.max())
+    if batch_size != "full":
+        check_count("batch_size, unless 'full',", batch_size)
+    rows = longest if batch_size == "full" else min(int(batch_size), longest)
+    if ((counts - 1) % rows == 0).any() and any(
+        isinstance(part, nn.BatchNorm1d) for part in network.modules()
+    ):
+        raise InputError(
+            f"Batch normalisation needs two rows, but batch_size={batch_size} leaves a batch of one. Choose another."
+        )
+    return rows
 
 
 def each(

@@ -33,11 +33,11 @@ def initialised(networks: Sequence[nn.Module], examples: Examples, rows: Rows) -
     }
     if not wanted:
         return list(networks)
-    data = [tensor.cpu() for tensor in (examples.x, examples.targets, examples.weight)]
+    x, targets, weight = (tensor.cpu() for tensor in (examples.x, examples.targets, examples.weight))
 
     def initialise(network: RBF, chosen: int) -> RBF:
-        started = copy.deepcopy(network).to(data[0])
-        started.initialise(*data, rows.table[chosen, : rows.counts[chosen]].cpu())
+        started = copy.deepcopy(network).to(x)
+        started.initialise(x, targets, weight, rows.table[chosen, : rows.counts[chosen]].cpu())
         return started.to(network.centres)
 
     with _single_threaded_workers() as pool:

@@ -47,7 +47,7 @@ class State:
         )
 
     def tensors(self) -> dict[str, Tensor]:
-        flat = {}
+        flat: dict[str, Tensor] = {}
         for field in fields(self):
             value = getattr(self, field.name)
             named = value.items() if isinstance(value, dict) else [("", value)]

@@ -1,10 +1,14 @@
-"""When each member of a span would have stopped, had it been checked after every epoch."""
+"""When each member of a span would have stopped, had it been checked after every epoch, and its state then."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import torch
 
-from mlpkit.training.state import DIVERGED, GOING, PATIENCE, THRESHOLD
+from mlpkit.engines import Span
+from mlpkit.engines.memory import send
+from mlpkit.training.state import DIVERGED, GOING, PATIENCE, THRESHOLD, State
 
 
 @dataclass(frozen=True)
@@ -45,3 +49,38 @@ def judge(
     last = np.where((stop != GOING).any(1), (stop != GOING).argmax(1), epoch.shape[1] - 1)
     at = np.arange(len(last)), last
     return Verdict(last, stop[at], lowest[at], lowest_at[at])
+
+
+def record(state: State, members: np.ndarray, span: Span, scores: np.ndarray, verdict: Verdict) -> None:
+    """Take into `state` what happened in a span up to each member's stop. scores: (members, epochs, 2 or 4)."""
+    there = partial(send, device=state.weights.device)
+    before = state.epoch.numpy()[members]
+    improved = (verdict.best_loss < state.best_loss.numpy()[members]).nonzero()[0]
+    if span.history is not None and len(improved):
+        among, index = there(improved), there(members[improved])
+        state.best_weights[index] = span.history[among, there((verdict.best_epoch - before - 1)[improved])]
+        for name, tensor in span.extras.items():
+            state.best_extras[name][index] = tensor[among]
+
+    if len(stopped := (verdict.stop != GOING).nonzero()[0]):
+        # What the engine did after a stop depends on the span, so none of it is kept.
+        among = there(stopped)
+        if span.history is not None:
+            span.weights[among] = span.history[among, there(verdict.last[stopped])]
+        span.weights.index_fill_(0, there((verdict.stop == DIVERGED).nonzero()[0]), torch.nan)
+        span.moments.index_fill_(0, among, 0)
+        span.steps[stopped] = 0
+
+    index = there(members)
+    state.weights.index_copy_(0, index, span.weights)
+    state.moments.index_copy_(0, index, span.moments)
+    for name, tensor in span.extras.items():
+        state.extras[name][index] = tensor
+    places = np.arange(scores.shape[1])
+    counted = np.where((places <= verdict.last[:, None])[..., None], scores, np.nan)
+    state.curves.numpy()[members[:, None], before[:, None] + places, : scores.shape[2]] = counted
+    state.steps.numpy()[members] = span.steps.numpy()
+    state.epoch.numpy()[members] += verdict.last + 1
+    state.stop.numpy()[members] = verdict.stop
+    state.best_loss.numpy()[members] = verdict.best_loss
+    state.best_epoch.numpy()[members] = verdict.best_epoch

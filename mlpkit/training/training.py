@@ -1,24 +1,35 @@
 """Training a population: set it up, advance it a span at a time, and hand back the result."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpkit.engines import MOMENTS, Engine, Examples, Recipe, Rows, Span, chance, choose
+from mlpkit.engines import MOMENTS, Engine, Examples, Job, Recipe, Rows, Span, chance, choose
+from mlpkit.engines.memory import send
 from mlpkit.errors import InputError, check_count
 from mlpkit.networks import Population
-from mlpkit.training.examples import Coding, as_numbers, class_weights, make_examples, make_rows, weighted
-from mlpkit.training.options import NEVER, Optimiser, count_outputs, each, settle_loss
+from mlpkit.training.coding import Coding
+from mlpkit.training.examples import (
+    as_inputs,
+    as_numbers,
+    class_weights,
+    make_examples,
+    make_rows,
+    other_rows,
+    weighted,
+)
+from mlpkit.training.options import NEVER, Optimiser, count_outputs, each, settle_batch, settle_loss
 from mlpkit.training.pacing import Pacing
 from mlpkit.training.result import Result
 from mlpkit.training.start import initialised
-from mlpkit.training.state import CURVES, DIVERGED, GOING, State
-from mlpkit.training.stopping import judge
+from mlpkit.training.state import CURVES, GOING, State
+from mlpkit.training.stopping import judge, record
 
 
 def fit(networks: nn.Module | Sequence[nn.Module], x: Any, y: Any, **options: Any) -> Result:
@@ -35,7 +46,7 @@ class Training:
     x: (rows, inputs). y: class numbers (rows,), or targets (rows, outputs).
 
     validation: `(x, y)` to score after every epoch; or `validation_rows`*, row numbers into `x`.
-    rows*: the row numbers to train on, by default all.
+    rows*: the row numbers to train on, by default all but `validation_rows`.
     sample_weight: a weight a row. class_weight: a weight a class, or "balanced".
     targets: the low and high target for class numbers, such as `(0.1, 0.9)`.
     epochs*: the epoch to train up to, counting those that `state` has had.
@@ -51,6 +62,7 @@ class Training:
     state: an earlier result's, to go on from.
     """
 
+    @torch.inference_mode(False)
     def __init__(
         self,
         networks: nn.Module | Sequence[nn.Module],
@@ -89,12 +101,18 @@ class Training:
             raise InputError(f"Networks must be float32 or float64, got {self.population.dtype}.")
         self.dtype = torch.float64 if engine == "reference" else self.population.dtype
 
-        x = as_numbers("x", x)
+        x, y = as_inputs("x", x, self.population.template, self.dtype), as_numbers("y", y)
         outputs = count_outputs(self.population.template, x)
         output, loss = settle_loss(self.population.template, outputs, loss)
-        self.coding = Coding(outputs, output, targets)
+        self.coding = Coding(outputs, output, targets).for_all(y)
         examples = make_examples(x, y, self.coding, self.dtype, sample_weight)
-        own = make_rows("rows", rows, members, len(x))
+        self.row_count = len(x)
+        held = (
+            None
+            if validation_rows is None
+            else make_rows("validation_rows", validation_rows, members, len(x))
+        )
+        own = other_rows(held, len(x)) if held and rows is None else make_rows("rows", rows, members, len(x))
         shared = examples.labels.cpu()[own.table[0]] if len(own.table) == 1 else None
         self.class_weights = class_weights(class_weight, self.coding.classes, shared)
 
@@ -104,22 +122,21 @@ class Training:
         self.seeds = each(
             "seed", [getattr(n, "seed", 0) for n in self.networks] if seed is None else seed, members, 0
         )
-        self.optimiser = Optimiser.settle(members, optimizer, lr, momentum, weight_decay, schedule, betas[0])
+        if np.shape(betas) != (2,):
+            raise InputError(f"betas must be a pair, such as (0.9, 0.999), got {betas!r}.")
+        beta1, beta2 = each("betas", betas, 2, 0.0, 1.0).tolist()
+        self.optimiser = Optimiser.settle(members, optimizer, lr, momentum, weight_decay, schedule, beta1)
         self.optimiser.penalty[:] += each("l2", l2, members, 0.0)
-        longest = int(own.counts.max())
-        beta2, floor = (
-            float(each("betas", betas[1], 1, 0.0, 1.0)[0]),
-            float(each("epsilon", epsilon, 1, 1e-30)[0]),
-        )
-        self.recipe = Recipe(output, loss, optimizer, _batch_rows(batch_size, longest), shuffle, beta2, floor)
+        longest, epsilon = int(own.counts.max()), each("epsilon", epsilon, 1, 1e-30).item()
+        batch_rows = settle_batch(batch_size, own.counts, self.population.template)
+        self.recipe = Recipe(output, loss, optimizer, batch_rows, shuffle, beta2, epsilon)
 
-        self.choice = choose(
-            engine, device, self.population, self.recipe, members, longest * int(self.epochs.max())
-        )
+        self.choice = choose(self._job(engine, longest), device)
+        self.send = partial(send, device=self.choice.device)
         examples = replace(examples, weight=weighted(examples.weight, examples.labels, self.class_weights))
-        self.classifies = bool(examples.labels[0] >= 0)
+        self.classifies = self.coding.kind != "values"
         self.engine, self.rows = self._engine(examples), self._placed(own)
-        self.validator = self._validator(validation, validation_rows, len(x))
+        self.validator = self._validator(validation, held)
         if state is None:
             weights, extras = self.population.stack(initialised(self.networks, examples, own))
             placed = {name: tensor.to(self.choice.device) for name, tensor in extras.items()}
@@ -136,6 +153,8 @@ class Training:
 
     def resume(self, state: State) -> None:
         """Go on from a copy of `state`."""
+        if not isinstance(state, State):
+            raise InputError(f"state must be an earlier result's `state`, got {type(state).__name__}.")
         wanted = (len(self.networks), MOMENTS[self.recipe.optimizer], self.population.size)
         if state.moments.shape != wanted:
             raise InputError(
@@ -159,16 +178,21 @@ class Training:
         kept = [name for name in CURVES if self.validator or not name.startswith("val")]
         return tuple(name for name in kept if self.classifies or not name.endswith("accuracy"))
 
+    @torch.inference_mode(False)
     def advance(self, epochs: int | None = None) -> None:
         """Move every member that is still going on by one span, of at most `epochs`."""
+        if epochs is not None:
+            check_count("epochs", epochs)
         remaining = self.remaining
         members = remaining.nonzero()[0]
         if not len(members):
             return
-        # Epochs past a member's stop are thrown away, so a span does not reach far beyond where one may come.
-        limits = [remaining[members].min(), self.patience[members].max(), self.pacing.epochs(len(members))]
+        limits = [remaining[members].min(), self.pacing.epochs(len(members))]
+        # Epochs past a member's stop are thrown away, so a span is short beside the run so far.
+        share_so_far = int(self.state.epoch.max()) // 4
+        limits.append(max(self.patience[members].max(), share_so_far))
         if (self.threshold[members] >= 0).any():
-            limits.append(16 + int(self.state.epoch.max()) // 2)
+            limits.append(16 + share_so_far)
         if self.state.extras and not self.population.builtin:
             limits.append(1)  # Buffers change as a module trains, and the history holds only weights.
         length = int(min(*limits, epochs or NEVER))
@@ -181,7 +205,7 @@ class Training:
     def _advance(self, members: np.ndarray, length: int) -> None:
         """The engine works on copies, so an interrupted part leaves its members as they were."""
         state, optimiser, host = self.state, self.optimiser, torch.from_numpy(members)
-        index = self._send(members)
+        index = self.send(members)
         epoch = state.epoch.numpy()[members, None] + np.arange(length)
         span = Span(
             weights=state.weights.index_select(0, index),
@@ -208,54 +232,19 @@ class Training:
         found[(epoch[:, -1] + 1 == self.epochs[members]) & ~np.isfinite(found[:, -1, -2:]).all(1), -1, 0] = (
             np.nan
         )
-        self._record(members, span, epoch, found[..., :-2])
-
-    def _record(self, members: np.ndarray, span: Span, epoch: np.ndarray, scores: np.ndarray) -> None:
-        """Take from a span what happened up to each member's stop. scores: (members, epochs, 2 or 4)."""
-        state = self.state
-        before = state.best_loss.numpy()[members], state.best_epoch.numpy()[members]
-        val_loss = scores[..., 2] if self.validator else None
+        val_loss = found[..., 2] if self.validator else None
+        best = state.best_loss.numpy()[members], state.best_epoch.numpy()[members]
         verdict = judge(
-            epoch + 1, scores[..., 0], val_loss, *before, self.patience[members], self.threshold[members]
+            epoch + 1, found[..., 0], val_loss, *best, self.patience[members], self.threshold[members]
         )
-
-        improved = (verdict.best_loss < before[0]).nonzero()[0]
-        stopped = (verdict.stop != GOING).nonzero()[0]
-        if span.history is not None and len(improved):
-            among, best = self._send(improved), self._send((verdict.best_epoch - epoch[:, 0] - 1)[improved])
-            state.best_weights[self._send(members[improved])] = span.history[among, best]
-            for name, tensor in span.extras.items():
-                state.best_extras[name][self._send(members[improved])] = tensor[among]
-        if len(stopped):
-            # What the engine did after a stop depends on the span, so none of it is kept.
-            among = self._send(stopped)
-            if span.history is not None:
-                span.weights[among] = span.history[among, self._send(verdict.last[stopped])]
-            span.weights.index_fill_(0, self._send((verdict.stop == DIVERGED).nonzero()[0]), torch.nan)
-            span.moments.index_fill_(0, among, 0)
-            span.steps[stopped] = 0
-
-        index = self._send(members)
-        state.weights.index_copy_(0, index, span.weights)
-        state.moments.index_copy_(0, index, span.moments)
-        for name, tensor in span.extras.items():
-            state.extras[name][index] = tensor
-        counted = np.arange(epoch.shape[1]) <= verdict.last[:, None]
-        state.curves.numpy()[members[:, None], epoch, : scores.shape[2]] = np.where(
-            counted[..., None], scores, np.nan
-        )
-        state.steps.numpy()[members] = span.steps.numpy()
-        state.epoch.numpy()[members] += verdict.last + 1
-        state.stop.numpy()[members] = verdict.stop
-        state.best_loss.numpy()[members] = verdict.best_loss
-        state.best_epoch.numpy()[members] = verdict.best_epoch
+        record(state, members, span, found[..., :-2], verdict)
 
     def kept(self) -> tuple[Tensor, dict[str, Tensor]]:
         """Each member's weights and extras as training would leave them now: with patience, the best ones."""
         state = self.state
         if (self.patience == NEVER).all():
             return state.weights, state.extras
-        restore = self._send(self.patience < NEVER)
+        restore = self.send(self.patience < NEVER)
 
         def pick(best: Tensor, last: Tensor) -> Tensor:
             return torch.where(restore.view(-1, *[1] * (last.ndim - 1)), best, last)
@@ -278,21 +267,29 @@ class Training:
         """Where the members stand now. Training on does not change it."""
         state = self.state if self.done else self.state.to(self.choice.device)
         weights, extras = self.kept()
-        weights, extras = (
-            weights.to("cpu", copy=True),
-            {name: t.to("cpu", copy=True) for name, t in extras.items()},
-        )
-        population, networks = self.population, self.networks
-
-        def network(member: int) -> nn.Module:
-            return population.network(
-                networks[member], weights[member], {n: t[member] for n, t in extras.items()}
-            )
-
+        extras = {name: tensor.to("cpu", copy=True) for name, tensor in extras.items()}
+        network = partial(self.population.member, self.networks, weights.to("cpu", copy=True), extras)
         return Result(self.choice.engine, str(self.choice.device), state, self.curves, network)
 
-    def _send(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.choice.device, non_blocking=True)
+    def _job(self, engine: str, rows: int) -> Job:
+        if not self.population.builtin:
+            if engine in ("reference", "fused"):
+                raise InputError(
+                    f"engine={engine} trains only a plain MLP or RBF with no frozen parameters, got "
+                    f"{type(self.population.template).__name__}. Use engine=autograd."
+                )
+            engine = "autograd" if engine == "auto" else engine
+        return Job(
+            sizes=self.population.sizes,
+            members=len(self.networks),
+            rows=rows,
+            epochs=int(self.epochs.max()),
+            batch_size=self.recipe.batch_size,
+            optimizer=self.recipe.optimizer,
+            engine=engine,
+            patience=int(self.patience.max()),
+            double=self.dtype == torch.float64,
+        )
 
     def _placed(self, rows: Rows) -> Rows:
         return replace(rows, table=rows.table.to(self.choice.device))
@@ -301,12 +298,11 @@ class Training:
         placed = Examples(**{name: tensor.to(self.choice.device) for name, tensor in vars(examples).items()})
         return self.choice.build(self.population, self.recipe, placed)
 
-    def _validator(self, data: tuple[Any, Any] | None, rows: Any, total: int) -> tuple[Engine, Rows] | None:
-        self.row_count, members = total, len(self.networks)
-        if data is not None and rows is not None:
+    def _validator(self, data: tuple[Any, Any] | None, rows: Rows | None) -> tuple[Engine, Rows] | None:
+        if data is not None and rows:
             raise InputError("Give validation or validation_rows, not both.")
-        if rows is not None:
-            return self.engine, self._placed(make_rows("validation_rows", rows, members, total))
+        if rows:
+            return self.engine, self._placed(rows)
         if data is None:
             if (self.patience < NEVER).any():
                 raise InputError(
@@ -315,31 +311,44 @@ class Training:
             return None
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise InputError("validation must be a pair (x, y).")
-        examples = make_examples(*data, self.coding, self.dtype, prefix="validation ")
-        count_outputs(self.population.template, examples.x, "validation x")
+        x = as_inputs("validation x", data[0], self.population.template, self.dtype)
+        count_outputs(self.population.template, x, "validation x")
+        examples = make_examples(
+            x, as_numbers("validation y", data[1]), self.coding, self.dtype, prefix="validation "
+        )
         examples = replace(examples, weight=weighted(examples.weight, examples.labels, self.class_weights))
-        return self._engine(examples), self._placed(make_rows("validation", None, members, len(examples.x)))
+        return self._engine(examples), self._placed(make_rows("validation", None, len(self.networks), len(x)))
 
     def _validate_start(self) -> None:
-        """The starting weights compete for best too: an RBF's ridge solution may never be bettered."""
-        state = self.state
-        if self.validator and state.best_loss.isinf().all():
-            engine, rows = self.validator
-            loss = engine.score(state.weights, rows, state.extras)[:, 0].cpu()
-            state.best_loss = loss.nan_to_num(torch.inf, torch.inf)
-            state.best_epoch, state.best_weights = state.epoch.clone(), state.weights.clone()
-            state.best_extras = {name: tensor.clone() for name, tensor in state.extras.items()}
+        """The starting weights compete for best too: an RBF's ridge solution may never be bettered.
+
+        A continued state keeps its best only if that still scores the same, since the data may be new.
+        """
+        if not self.validator:
+            return
+        state, (engine, rows) = self.state, self.validator
+
+        def loss(weights: Tensor, extras: dict[str, Tensor]) -> Tensor:
+            return engine.score(weights, rows, extras)[:, 0].cpu().nan_to_num(torch.inf, torch.inf)
+
+        anew = state.best_loss.isinf()
+        if not anew.all():
+            anew |= ~loss(state.best_weights, state.best_extras).isclose(state.best_loss, rtol=1e-4)
+        if (anew := anew & (state.stop == GOING)).any():
+            state.best_loss[anew] = loss(state.weights, state.extras)[anew]
+            state.best_epoch[anew] = state.epoch[anew]
+            index = self.send(anew.nonzero()[:, 0])
+            state.best_weights[index] = state.weights[index]
+            for name, tensor in state.extras.items():
+                state.best_extras[name][index] = tensor[index]
 
 
 def _as_list(networks: nn.Module | Sequence[nn.Module]) -> list[nn.Module]:
-    listed = [networks] if isinstance(networks, nn.Module) else list(networks)
+    listed = (
+        list(networks)
+        if isinstance(networks, Iterable) and not isinstance(networks, nn.Module)
+        else [networks]
+    )
     if not listed or not all(isinstance(network, nn.Module) for network in listed):
         raise InputError("networks must be a network, such as MLP([2, 4, 1]), or a list of at least one.")
     return listed
-
-
-def _batch_rows(batch_size: int | str, rows: int) -> int:
-    if batch_size == "full":
-        return rows
-    check_count("batch_size, unless 'full',", batch_size)
-    return min(int(batch_size), rows)

@@ -1,12 +1,15 @@
-"""How a network is cut into the tiles that one Triton program holds."""
+"""How a network is cut into tiles, and how it lies in memory for the kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, product
+from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from mlpkit.engines import chance
+from mlpkit.engines.fused.cuda.cuts import BlockCut, Cut, RowCut
 from mlpkit.engines.fused.rules import KINDS
 from mlpkit.engines.span import Recipe
 from mlpkit.networks import MLP, Population
@@ -15,48 +18,17 @@ Nested = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True)
-class Cut:
-    """Triton's tiles have sides that are powers of two, so each level of units is cut into such chunks.
-
-    Level 0 is the inputs. With `rows` = 1, a chunk's values are a row vector on even levels and a column on odd
-    ones: products are then sums along one side of a weight tile, and no value moves between threads to change
-    its shape. With more rows, values are (rows, chunk) and products use `tl.dot`.
-    """
-
-    rows: int
-    warps: int
-    widths: Nested  # By level, then chunk.
-    vector: int = 4  # Neighbouring cells of a tile that one thread holds.
-    reads_ahead: bool = False  # Whether to spend registers on the next row's inputs.
-    flip: bool = False
-    precision: str = "tf32x3"
-
-
-@dataclass(frozen=True)
 class Layout:
-    """All that the kernel is compiled for. Tiles are numbered by layer: its weights, then its biases.
+    """All that a kernel is compiled for. Level 0 is the inputs, and layer l leads from level l to level l + 1."""
 
-    In memory, a packed member is its tiles one after another, padded with zeros. Biases take the first line of a
-    tile shaped like their weights' and are `folded` out of it, which spreads both over threads in the same way.
-    """
-
-    rows: int
-    vector: int
-    precision: str
-    reads_ahead: bool
+    rows: int  # Taken at once. 1 means `resident`, and more means `blocked`.
+    vector: int  # Neighbouring weights that one thread holds.
     layers: int
     sizes: tuple[int, ...]  # By level.
-    axes: tuple[int, ...]  # The axis along which a level's units lie.
-    chunks: tuple[int, ...]
-    widths: Nested
+    axes: tuple[int, ...]  # The axis of a tile along which a level's units lie.
+    chunks: tuple[int, ...]  # How many tiles a level's values take, when they are all held at once.
+    widths: Nested  # By level, then chunk.
     starts: Nested
-    first: tuple[int, ...]  # By layer: its first tile. Input chunk i meets output chunk j at i * chunks + j.
-    first_bias: tuple[int, ...]
-    tiles: int
-    shapes: Nested  # By tile.
-    offsets: tuple[int, ...]
-    folded: tuple[int, ...]  # The axis to sum away, or -1.
-    decays: tuple[bool, ...]
     rbf: bool
     activation: int
     output: int
@@ -67,69 +39,135 @@ class Layout:
     penalty: bool  # Whether any member has one. Those that do not get the same bits either way.
     accumulates: bool  # Whether a batch has more than `rows` rows.
 
+    def for_scoring(self) -> Self:
+        """Without dropout, and alike for all ways of learning, so that they can share a compiled kernel."""
+        none = (0,) * self.layers
+        return replace(self, drop_below=none, keep_scale=none, adam=False, penalty=False, accumulates=False)
 
-def lay_out(population: Population, recipe: Recipe, cut: Cut) -> Layout:
-    network = population.template
-    sizes, widths = network.sizes, cut.widths
-    layers, rbf = len(sizes) - 1, not isinstance(network, MLP)
-    axes = tuple(1 - level % 2 if cut.rows == 1 else 1 - cut.flip for level in range(layers + 1))
-    shapes: list[tuple[int, ...]] = []
-    first, first_bias, folded, decays = [], [], [], []
-    for layer in range(layers):
-        first.append(len(shapes))
-        pairs = list(product(widths[layer], widths[layer + 1]))
-        first_bias.append(len(shapes) + len(pairs))
-        folded += [-1] * len(pairs) + [1 - axes[layer + 1]] * len(widths[layer + 1])
-        pairs += product(widths[layer][-1:], widths[layer + 1])
-        shapes += [pair if axes[layer + 1] else pair[::-1] for pair in pairs]
-        decays += [
-            tile < first_bias[-1] and not (rbf and layer == 0) for tile in range(first[-1], len(shapes))
-        ]
+
+@dataclass(frozen=True)
+class Resident(Layout):
+    """A packed member is its tiles one after another, by layer: the weights', then the biases'.
+
+    Biases take the first line of a tile shaped like their weights' and are `folded` out of it, which spreads
+    both over threads in the same way.
+    """
+
+    reads_ahead: bool
+    tiles: int
+    first: tuple[int, ...]  # By layer. Input chunk i meets output chunk j at first + i * chunks + j.
+    first_bias: tuple[int, ...]
+    shapes: Nested  # By tile.
+    offsets: tuple[int, ...]
+    folded: tuple[int, ...]  # The axis to sum away, or -1.
+    decays: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Blocked(Layout):
+    """A packed member is each layer's matrix, a padded row for each output, and then its biases.
+
+    A row of scratch has a batch row's values at every level, and then its deltas likewise.
+    """
+
+    precision: str
+    stages: int
+    blocks: Nested  # By layer: a weight tile's outputs and inputs.
+    strides: tuple[int, ...]  # By level: the size, padded.
+    matrices: tuple[int, ...]  # By layer: where it begins.
+    biases: tuple[int, ...]
+    columns: tuple[int, ...]  # By level: where its values begin in a row of scratch.
+    deltas: int  # How far behind them its deltas are.
+
+
+def lay_out(population: Population, recipe: Recipe, cut: Cut) -> tuple[Layout, Tensor]:
+    """The layout, and for each cell of a packed member its place among the weights, or -1 for padding."""
+    network, sizes = population.template, population.sizes
     dropouts = network.dropouts if isinstance(network, MLP) else (0.0, 0.0)
-    return Layout(
-        rows=cut.rows,
+    shared = {
+        "rows": cut.rows,
+        "layers": len(sizes) - 1,
+        "sizes": sizes,
+        "rbf": not isinstance(network, MLP),
+        "activation": KINDS[network.activation if isinstance(network, MLP) else "linear"],
+        "output": KINDS[recipe.output],
+        "cross_entropy": recipe.loss == "cross_entropy",
+        "drop_below": tuple(map(chance.drop_below, dropouts)),
+        "keep_scale": tuple(1 / (1 - share) for share in dropouts),
+        "adam": recipe.optimizer == "adam",
+        "penalty": False,
+        "accumulates": recipe.batch_size > cut.rows,
+    }
+    places = population.split(torch.arange(population.size))
+    names = [(f"weights.{layer}", f"biases.{layer}") for layer in range(len(sizes) - 1)]
+    if shared["rbf"]:
+        names = [("centres", "log_widths"), ("weight", "bias")]
+    layers = [(places[weight], places[bias]) for weight, bias in names]
+    return _resident(layers, cut, shared) if isinstance(cut, RowCut) else _blocked(layers, cut, shared)
+
+
+def _chunked(widths: Nested, axes: tuple[int, ...]) -> dict[str, Any]:
+    starts = tuple((0, *accumulate(level[:-1])) for level in widths)
+    return {"axes": axes, "chunks": tuple(map(len, widths)), "widths": widths, "starts": starts}
+
+
+def _padded(matrix: Tensor, rows: int, columns: int) -> Tensor:
+    return pad(matrix, (0, columns - matrix.shape[1], 0, rows - matrix.shape[0]), value=-1)
+
+
+def _resident(
+    layers: list[tuple[Tensor, Tensor]], cut: RowCut, shared: dict[str, Any]
+) -> tuple[Layout, Tensor]:
+    axes = tuple(1 - level % 2 for level in range(len(cut.widths)))
+    tiles: list[Tensor] = []
+    first: list[int] = []
+    first_bias: list[int] = []
+    folded, decays = [], []
+    for layer, (matrix, biases) in enumerate(layers):
+        inputs, outputs, axis = cut.widths[layer], cut.widths[layer + 1], axes[layer + 1]
+        for cells, bands, starts in ((matrix.T, inputs, first), (biases[None], inputs[-1:], first_bias)):
+            starts.append(len(tiles))
+            grid = [band.split(outputs, 1) for band in _padded(cells, sum(bands), sum(outputs)).split(bands)]
+            for i, j in product(range(len(bands)), range(len(outputs))):
+                tiles.append(grid[i][j] if axis else grid[i][j].T)
+                folded.append(-1 if starts is first else 1 - axis)
+                decays.append(starts is first and not (shared["rbf"] and layer == 0))
+    layout = Resident(
+        **shared,
+        **_chunked(cut.widths, axes),
         vector=cut.vector,
-        precision=cut.precision,
         reads_ahead=cut.reads_ahead,
-        layers=layers,
-        sizes=sizes,
-        axes=axes,
-        chunks=tuple(map(len, widths)),
-        widths=widths,
-        starts=tuple((0, *accumulate(level[:-1])) for level in widths),
+        tiles=len(tiles),
         first=tuple(first),
         first_bias=tuple(first_bias),
-        tiles=len(shapes),
-        shapes=tuple(shapes),
-        offsets=(0, *accumulate(rows * columns for rows, columns in shapes[:-1])),
-        decays=tuple(decays),
+        shapes=tuple(tuple(tile.shape) for tile in tiles),
+        offsets=(0, *accumulate(tile.numel() for tile in tiles[:-1])),
         folded=tuple(folded),
-        rbf=rbf,
-        activation=KINDS[network.activation if isinstance(network, MLP) else "linear"],
-        output=KINDS[recipe.output],
-        cross_entropy=recipe.loss == "cross_entropy",
-        drop_below=tuple(map(chance.drop_below, dropouts)),
-        keep_scale=tuple(1 / (1 - share) for share in dropouts),
-        penalty=False,
-        adam=recipe.optimizer == "adam",
-        accumulates=recipe.batch_size > cut.rows,
+        decays=tuple(decays),
     )
+    return layout, torch.cat([tile.flatten() for tile in tiles])
 
 
-def tile_index(population: Population, layout: Layout) -> Tensor:
-    """For every cell of every tile in turn, its place among a member's weights, or -1 for padding."""
-    places = population.split(torch.arange(population.size, dtype=torch.int64))
-    names = [(f"weights.{layer}", f"biases.{layer}") for layer in range(layout.layers)]
-    if layout.rbf:
-        names = [("centres", "log_widths"), ("weight", "bias")]
-    tiles = []
-    for layer, (weight, bias) in enumerate(names):
-        outputs = layout.widths[layer + 1]
-        for cells, inputs in (
-            (places[weight].T, layout.widths[layer]),
-            (places[bias][None], layout.widths[layer][-1:]),
-        ):
-            padding = (0, sum(outputs) - cells.shape[1], 0, sum(inputs) - cells.shape[0])
-            for band in torch.nn.functional.pad(cells, padding, value=-1).split(inputs):
-                tiles += [tile if layout.axes[layer + 1] else tile.T for tile in band.split(outputs, dim=1)]
-    return torch.cat([tile.flatten() for tile in tiles])
+def _blocked(
+    layers: list[tuple[Tensor, Tensor]], cut: BlockCut, shared: dict[str, Any]
+) -> tuple[Layout, Tensor]:
+    strides = tuple(-(-size // 8) * 8 for size in shared["sizes"])  # Whole 32-byte sectors.
+    parts = []
+    for layer, (matrix, biases) in enumerate(layers):
+        parts += [_padded(matrix, len(matrix), strides[layer]), _padded(biases[None], 1, strides[layer + 1])]
+    offsets = (0, *accumulate(part.numel() for part in parts[:-1]))
+    layout = Blocked(
+        **shared,
+        # Only the outputs are ever held whole.
+        **_chunked(((cut.blocks[-1][0],),) * len(strides), (1,) * len(strides)),
+        vector=4,
+        precision=cut.precision,
+        stages=cut.stages,
+        blocks=cut.blocks,
+        strides=strides,
+        matrices=offsets[::2],
+        biases=offsets[1::2],
+        columns=(0, 0, *accumulate(strides[1:-1])),
+        deltas=sum(strides[1:]),
+    )
+    return layout, torch.cat([part.flatten() for part in parts])

@@ -1,0 +1,77 @@
+"""Rough times for a job on each engine, from which `auto` chooses.
+
+The constants were measured on Zen 3 cores and an H100. Where they are unsure they favour the fused CPU engine,
+because having a GPU must never make the default slower.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mlpkit.engines.fused.cuda.cuts import Cut, cut_for
+
+CUDA_START_SECONDS = 3.0
+WORKER_START_SECONDS = 10.0  # A process for each of several GPUs imports PyTorch and Lightning anew.
+COMPILE_SECONDS = 10.0  # For each shape, as if Triton's cache were empty.
+H100_PROCESSORS = 132
+
+
+@dataclass(frozen=True)
+class Job:
+    """The size of one population's training, and the engine asked for."""
+
+    sizes: tuple[int, ...]
+    members: int
+    rows: int
+    epochs: int
+    batch_size: int
+    optimizer: str
+    engine: str = "auto"
+    patience: int | None = None
+    double: bool = False
+
+    @property
+    def weights(self) -> int:
+        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
+
+    @property
+    def shown(self) -> int:
+        """Rows that one member is likely to be shown. With patience, `epochs` is only a ceiling."""
+        return self.rows * min(self.epochs, 3 * (self.patience or self.epochs))
+
+    @property
+    def steps(self) -> float:
+        return self.shown / self.batch_size
+
+    @property
+    def cut(self) -> Cut | None:
+        return cut_for(self.sizes, self.batch_size, self.optimizer == "adam", self.double)
+
+
+def fused_cpu(job: Job, threads: int) -> float:
+    update = (0.2e-9 if job.optimizer == "adam" else 0.06e-9) * job.weights + 0.08e-6
+    row = 0.055e-9 * job.weights * (1 + job.double) + 0.04e-6
+    return math.ceil(job.members / threads) * (job.shown * row + job.steps * update)
+
+
+def autograd_cpu(job: Job, threads: int) -> float:
+    cores = threads**0.75  # One product does not divide evenly among many.
+    work = job.shown * 0.06e-9 * (1 + job.double) + job.steps * 2.5e-9
+    return job.steps * 400e-6 + job.members * job.weights * work / cores
+
+
+def fused_cuda(job: Job, cut: Cut, processors: int) -> float:
+    seconds, at_once = cut.cost(job.batch_size, job.optimizer == "adam", job.double)
+    return COMPILE_SECONDS + math.ceil(job.members / (at_once * processors)) * job.steps * seconds * _slower(
+        job
+    )
+
+
+def autograd_cuda(job: Job, processors: int) -> float:
+    work = job.shown * 0.6e-12 * _slower(job) + job.steps * (50e-12 if job.optimizer == "adam" else 25e-12)
+    return 1 + job.steps * 130e-6 + job.members * job.weights * work * H100_PROCESSORS / processors
+
+
+def _slower(job: Job) -> int:
+    """Most cards have little float64 hardware."""
+    return 30 if job.double else 1

@@ -1,0 +1,105 @@
+"""What `y` means, and how it becomes targets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpkit.errors import InputError
+
+RANGES = {"sigmoid": (0.0, 1.0), "softmax": (0.0, 1.0), "tanh": (-1.0, 1.0), "linear": (-np.inf, np.inf)}
+
+
+@dataclass(frozen=True)
+class Coding:
+    """For `outputs` units of kind `output`, `y` is one of:
+
+    numbers: a class number a row. Its own unit gets the higher of `levels`, and the rest the lower.
+    coded: the targets themselves, each row of which names a class.
+    values: the targets themselves, with no classes.
+
+    The kind is settled once, so that a batch or validation set that lacks a class is not read another way.
+    """
+
+    outputs: int
+    output: str
+    levels: Sequence[float] | None = None
+    kind: Literal["numbers", "coded", "values"] = "numbers"
+
+    def __post_init__(self) -> None:
+        low, high = RANGES[self.output]
+        levels = self.levels
+        if levels is not None and not (np.shape(levels) == (2,) and low <= levels[0] < levels[1] <= high):
+            raise InputError(
+                f"targets must be a low and a high value that a {self.output} output can reach, such as "
+                f"[0.1, 0.9], got {levels}."
+            )
+
+    @property
+    def classes(self) -> int:
+        return max(2, self.outputs)
+
+    def for_all(self, y: Tensor) -> Self:
+        """With the kind that all of the training `y` shows."""
+        y = y.reshape(len(y), -1)
+        whole_bits = not y.is_floating_point() and (self.output == "sigmoid" or ((y == 0) | (y == 1)).all())
+        if self.levels is not None or (y.shape[1] == 1 and (self.outputs > 1 or whole_bits)):
+            return self
+        least, most = (float(value) for value in y.aminmax())
+        high = y == y.max()
+        names_one = (high.sum(1) == 1).all() if self.outputs > 1 else least < self._middle < most <= 1
+        two_valued = least < most and bool((high | (y == y.min())).all())
+        return replace(
+            self, kind="coded" if self.output == "softmax" or (two_valued and names_one) else "values"
+        )
+
+    def for_batch(self, y: Tensor, has_classes: bool) -> Self:
+        """With the kind that the type and shape of `y` show, since one batch's values may mislead."""
+        whole = not y.is_floating_point() and self.output != "linear"
+        if self.levels is not None or (y[0].numel() == 1 and (self.outputs > 1 or whole)):
+            return self
+        return replace(self, kind="coded" if has_classes or self.output == "softmax" else "values")
+
+    def __call__(self, y: Tensor, dtype: torch.dtype, name: str = "y") -> tuple[Tensor, Tensor]:
+        """Targets: (rows, outputs), and labels: (rows,), which are -1 where there are no classes."""
+        columns = 1 if self.kind == "numbers" else self.outputs
+        if y.shape[1:] != (columns,) and not (y.ndim == 1 and columns == 1):
+            wanted = "one class number a row" if self.kind == "numbers" else f"shape (rows, {columns})"
+            raise InputError(
+                f"The network has {self.outputs} output(s), so {name} must have {wanted}, got shape "
+                f"{tuple(y.shape)}. The `targets` option needs class numbers, and validation must match training."
+            )
+        y = y.reshape(len(y), columns)
+        if self.kind == "numbers":
+            return self._from_numbers(y[:, 0], dtype, name)
+        targets = y.to(dtype).contiguous()
+        least, most = (float(value) for value in targets.aminmax())
+        low, high = RANGES[self.output]
+        if not (low - 1e-6 <= least and most <= high + 1e-6 and np.isfinite([least, most]).all()):
+            raise InputError(
+                f"{name} runs from {least:g} to {most:g}, but a {self.output} output stays within {low:g} and "
+                f"{high:g}. Use output='linear' or rescale {name}."
+            )
+        if self.kind == "values":
+            return targets, torch.full((len(y),), -1, dtype=torch.int32, device=y.device)
+        return targets, (targets.argmax(1) if self.outputs > 1 else targets[:, 0] > self._middle).int()
+
+    @property
+    def _middle(self) -> float:
+        return 0.0 if self.output == "tanh" else 0.5
+
+    def _from_numbers(self, y: Tensor, dtype: torch.dtype, name: str) -> tuple[Tensor, Tensor]:
+        labels = y.long()
+        if (wrong := (labels != y) | (labels < 0) | (labels >= self.classes)).any():
+            raise InputError(
+                f"{self.outputs} {self.output} output(s) take class numbers 0 to {self.classes - 1}, but "
+                f"{name} holds {y[wrong][0].item():g}. Number the classes from 0 and give the network an output "
+                f"for each; for regression, use output='linear' and a floating-point column of {name} for each."
+            )
+        low, high = self.levels if self.levels is not None else (-1 if self.output == "tanh" else 0, 1)
+        units = torch.arange(self.classes - self.outputs, self.classes, device=y.device)
+        targets = torch.full((len(y), self.outputs), low, dtype=dtype, device=y.device)
+        return targets.masked_fill_(labels[:, None] == units, high), labels.int()

@@ -5,10 +5,18 @@
 
 table:
   mlp:
-    shared: {model.activation: relu, model.input_dropout: 0.0}
+    shared: {model.activation: relu}
     variants:
-      - {model.hidden: [128, 128], model.dropout: 0.2, optim.lr: 0.003, optim.weight_decay: 0.1, train.epochs: 40}
-      - {model.hidden: [128, 128], model.dropout: 0.2, optim.lr: 0.003, optim.weight_decay: 0.1, train.epochs: 40, bins: 8}
+      - {model.hidden: [64, 64], bins: 0, model.dropout: 0.0, model.input_dropout: 0.0,
+         optim.lr: 0.01, optim.weight_decay: 1.0, train.epochs: 100}
+      - {model.hidden: [64, 64], bins: 4, model.dropout: 0.1, model.input_dropout: 0.0,
+         optim.lr: 0.01, optim.weight_decay: 3.0, train.epochs: 60}
+      - {model.hidden: [128, 128], bins: 16, model.dropout: 0.1, model.input_dropout: 0.1,
+         optim.lr: 0.003, optim.weight_decay: 0.1, train.epochs: 100}
+      - {model.hidden: 128, bins: 4, model.dropout: 0.3, model.input_dropout: 0.1,
+         optim.lr: 0.003, optim.weight_decay: 1.0, train.epochs: 15}
+      - {model.hidden: [64, 64], bins: 8, model.dropout: 0.0, model.input_dropout: 0.0,
+         optim.lr: 0.02, optim.weight_decay: 0.3, train.epochs: 100}
   rbf: &rbf
     shared: {model.hidden: 128, optim.lr: 0.001, optim.weight_decay: 0.0, train.epochs: 20}
     variants:
@@ -24,7 +32,9 @@ images:
   mlp:
     shared: {model.activation: relu}
     variants:
-      - {model.hidden: 128, model.dropout: 0.2, model.input_dropout: 0.2, optim.lr: 0.002, optim.weight_decay: 0.1, train.epochs: 40}
-      - {model.hidden: [64, 64], model.dropout: 0.0, model.input_dropout: 0.1, optim.lr: 0.003, optim.weight_decay: 0.5, train.epochs: 40}
+      - {model.hidden: 128, model.dropout: 0.2, model.input_dropout: 0.2,
+         optim.lr: 0.002, optim.weight_decay: 0.1, train.epochs: 40}
+      - {model.hidden: [64, 64], model.dropout: 0.0, model.input_dropout: 0.1,
+         optim.lr: 0.003, optim.weight_decay: 0.5, train.epochs: 40}
   rbf: *rbf
   own: *own

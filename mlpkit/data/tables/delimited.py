@@ -145,6 +145,8 @@ def _find_separator(lines: list[str], expected: Collection[str] | None) -> str:
     best = max(shares, key=shares.__getitem__, default=None)
     if best is None:
         return " " if spaces > 0.6 else ","
+    if len(lines) == 1:
+        return best  # a header alone, whose names may hold spaces
     if best == "\t" and spaces > shares[best] and words[" "] <= words[best]:
         return " "  # columns lined up with a varying number of tabs
     return " " if spaces >= max(shares[best], 0.6) and words[" "] < words[best] else best

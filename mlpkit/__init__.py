@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mlpkit.data.task import Task
     from mlpkit.errors import InputError
     from mlpkit.networks import MLP, RBF
-    from mlpkit.predictor import load
+    from mlpkit.networks.threshold import ThresholdNetwork
+    from mlpkit.predictor import Part, Predictor, load
     from mlpkit.training import Result, State, Training, fit
     from mlpkit.training.lightning import NetworkModule, PopulationModule
 
@@ -15,9 +17,13 @@ __all__ = [
     "RBF",
     "InputError",
     "NetworkModule",
+    "Part",
     "PopulationModule",
+    "Predictor",
     "Result",
     "State",
+    "Task",
+    "ThresholdNetwork",
     "Training",
     "fit",
     "load",
@@ -25,9 +31,11 @@ __all__ = [
 
 # Names load on first use, so that `mlpkit --help` does not wait for torch, nor `fit` for Lightning.
 _HOMES = {
+    "data.task": ("Task",),
     "errors": ("InputError",),
     "networks": ("MLP", "RBF"),
-    "predictor": ("load",),
+    "networks.threshold": ("ThresholdNetwork",),
+    "predictor": ("Part", "Predictor", "load"),
     "training": ("Result", "State", "Training", "fit"),
     "training.lightning": ("NetworkModule", "PopulationModule"),
 }

@@ -52,6 +52,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if words[:1] == ["train"]:  # Hydra's own parser reads the rest.
             return _train(words[1:])
+        if words[:1] == ["reproduce"]:  # A subparser cannot take key=value words on both sides of a flag.
+            from mlpkit.reproduce.command import reproduce
+
+            return reproduce(words[1:])
         args = _parser().parse_args(words or ["--help"])
         return args.run(args)
     except InputError as error:
@@ -72,6 +76,7 @@ def _parser() -> Parser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands.add_parser("train", help="train one model, or a sweep of them")
+    commands.add_parser("reproduce", help="compute the lectures' figures and numbers, and check their claims")
 
     def command(run: Callable[[argparse.Namespace], int], about: str, model: bool = True) -> Parser:
         own = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about)

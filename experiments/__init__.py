@@ -1,0 +1,21 @@
+"""The lectures' experiments, in the order of the page. docs/lectures.md tells how to add one."""
+
+from mlpkit.reproduce import Experiment
+
+EXPERIMENTS = (
+    Experiment("logic-gates", "Logic gates as single threshold units", seconds=1),
+    Experiment("xor", "XOR needs a hidden layer", seconds=2),
+    Experiment("decision-tree", "Decision trees and truth tables as networks", seconds=2),
+    Experiment("circle", "Regions made of straight cuts", seconds=3),
+    Experiment("approximation", "Wider layers fit better, then generalise worse", seconds=4),
+    Experiment("gradient-descent", "Gradient descent and its rate", seconds=1),
+    Experiment("backprop", "Backpropagation, step by step", seconds=1),
+    Experiment("batch-online", "Batch learning, online learning and a stream", seconds=3),
+    Experiment("local-minima", "Getting stuck on XOR", seconds=5),
+    Experiment("encoder", "The 8-3-8 encoder invents a code", seconds=3),
+    Experiment("overfitting", "Overfitting, and when to stop", seconds=5),
+    Experiment("vowels", "Decision surfaces for ten vowels", seconds=4, data=("vowels",)),
+    Experiment("rbf", "What an RBF network learns", seconds=2),
+    Experiment("face-pose", "Which way is a face turned?", seconds=5, data=("faces",)),
+    Experiment("digits", "Handwritten digits, and a pad to draw on", seconds=4),
+)

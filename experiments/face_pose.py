@@ -1,0 +1,94 @@
+"""Mitchell's 960-3-4 network tells which way a face is turned."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+
+from mlpkit import MLP, Task, fit
+from mlpkit.data.faces import faces
+from mlpkit.reporting.drawing import page
+from mlpkit.reporting.figures import confusion_matrix
+from mlpkit.reproduce import Between, Lesson, at_least, exactly
+from mlpkit.reproduce.measures import accuracy, answers, spread
+
+CLASSIC: Any = {"optimizer": "sgd", "lr": 0.3, "momentum": 0.3, "batch_size": 1, "targets": (0.1, 0.9)}
+SHADES: Any = {"cmap": "gray", "vmin": -1, "vmax": 1, "interpolation": "none"}
+
+
+def trained(task: Task, hidden: int, seeds: int, epochs: int = 100) -> list[Any]:
+    networks = [MLP([960, hidden, task.outputs], seed=seed) for seed in range(seeds)]
+    return fit(networks, task.x, task.y, rows=task.train, epochs=epochs, **CLASSIC).networks
+
+
+@torch.no_grad()
+def weights(stages: dict[str, Any], poses: tuple[Any, ...]) -> Any:
+    figure = page("Every weight of the face network, seed 0", 10, 5.5)
+    for row, (stage, network) in zip(figure.subfigures(2), stages.items(), strict=True):
+        row.suptitle(stage)
+        hidden = network.sizes[1]
+        *axes, last = row.subplots(1, hidden + 1)
+        for unit, (panel, values) in enumerate(zip(axes, network.weights[0], strict=True), 1):
+            panel.imshow(values.numpy().reshape(30, 32), **SHADES)
+            panel.set(title=f"Hidden unit {unit}", xlabel="Column", ylabel="Row", xticks=[], yticks=[])
+        image = last.imshow(np.c_[network.weights[1].numpy(), network.biases[1].numpy()], **SHADES)
+        last.set_xticks(range(hidden + 1), [*map(str, range(1, hidden + 1)), "bias"])
+        last.set_yticks(range(4), poses)
+        last.set(title="Output units", xlabel="From hidden unit", ylabel="Pose")
+        row.colorbar(image, label="Weight", ticks=[-1, 0, 1], extend="both")
+    return figure
+
+
+def run(lesson: Lesson, hidden: Annotated[int, Between(1, 6)] = 3) -> None:
+    task, people = faces(), faces("person")
+    networks = trained(task, hidden, seeds=20)
+    pose = accuracy(networks, task, task.test)
+    lesson.say(
+        f"Each of the 960 pixels of a small photograph is an input, and {hidden} hidden units feed four outputs, "
+        f"one a pose. The slides give no recipe, so we use Mitchell's: online learning on {len(task.train)} "
+        "pictures, rate 0.3, momentum 0.3, targets 0.1 and 0.9. Each picture is first scaled by its own mean "
+        "and spread. A hidden unit has a weight for every pixel, so its weights can be seen as a picture."
+    )
+    stages = {"After 1 epoch": trained(task, hidden, 1, epochs=1)[0], "After 100 epochs": networks[0]}
+    caption = "Black is -1 or less, and white is 1 or more. The units come to watch the outline of the head."
+    lesson.figure("weights", weights(stages, task.decoding.names), caption)
+    said = answers(networks[:1], task.x[task.test])[0]
+    figure = confusion_matrix(task.y[task.test].numpy(), said, task.decoding.names)
+    lesson.figure("confusion", figure, "Seed 0, on pictures that it has not seen.")
+
+    rows, scores = (
+        [["Pose", hidden, 20, spread(pose), f"{task.y[task.test].bincount().max() / len(task.test):.1%}"]],
+        {},
+    )
+    for name, other, width in (
+        ("Pose, of people never seen", faces(split="people"), hidden),
+        ("Person", people, 20),
+        ("Sunglasses", faces("sunglasses"), hidden),
+        ("Expression", faces("expression"), 20),
+    ):
+        scores[name] = accuracy(trained(other, width, seeds=8), other, other.test)
+        commonest = other.y[other.test].bincount().max() / len(other.test)
+        rows.append([name, width, 8, spread(scores[name]), f"{commonest:.1%}"])
+    header = ["Question", "Hidden units", "Seeds", "Test accuracy", "Commonest answer"]
+    lesson.table("The same recipe on other questions: mean and deviation over seeds", header, rows)
+    lesson.say(
+        "The lecture's new pictures show the same 20 people as its training pictures; strangers are harder. "
+        "Expression does not train above chance at 32×30 pixels. A mouth is only a few pixels, so the network "
+        "learns by heart which expressions it saw of each person and pose, and the test pictures have the others."
+    )
+
+    counts = [len(task.x), people.outputs, np.bincount(people.y).max(), task.inputs]
+    claim = "Pictures, people, most pictures of a person, and pixels"
+    lesson.claim("Examples 10", claim, "624, 20, 32, 960", counts, exactly([624, 20, 32, 960]), always=True)
+    lesson.claim(
+        "Examples 12", "Pose: mean test accuracy of 20 seeds", "90%", pose.mean(), at_least(0.9, ".1%")
+    )
+    claim, mean = "Person: mean test accuracy of 8 seeds", scores["Person"].mean()
+    lesson.claim("Examples 9", claim, "faces can be recognised", mean, at_least(0.8, ".1%"), always=True)
+    reason = (
+        "The lecture lists expression as a label, but trains no network on it. Ours is no better than chance."
+    )
+    measured = f"{scores['Expression'].mean():.1%}"
+    lesson.uncheckable(
+        "Examples 10", "Expression: mean test accuracy of 8 seeds", "not given", reason, measured
+    )

@@ -76,11 +76,11 @@ def conduct(
         if len({proposal.config[key] for proposal in proposals}) > 1:
             raise InputError(f"{key} belongs to the whole run, so it cannot differ between trials.")
     by_task = {repr(section(proposal.config, "task")): proposal.config for proposal in proposals}
-    shapes, accounts = {}, {}
+    shapes, accounts = {}, []
     for key, config in by_task.items():
         shapes[key], origin = shape_of(task := tasks(config)), task.origin
-        accounts |= {origin.account: None} if origin else {}
-    show_accounts(list(accounts))
+        accounts += [origin.account] if origin else []
+    show_accounts(list(dict.fromkeys(accounts)))
     loaded = time.perf_counter()
 
     trials = make_trials(proposals, lambda config: shapes[repr(section(config, "task"))])

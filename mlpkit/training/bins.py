@@ -59,7 +59,9 @@ class Bins:
         """From a ReLU network that takes `expand(x)`, one that takes x and gives the same."""
         inputs = network.sizes[0] - len(self)
         sources = torch.cat([torch.arange(inputs), self.sources])
-        whole = MLP(**network.arguments() | {"sizes": [inputs, len(sources), *network.sizes[1:]]})
+        arguments = network.arguments()
+        arguments["sizes"] = [inputs, len(sources), *network.sizes[1:]]
+        whole = MLP(**arguments)
         whole.weights[0].copy_(torch.eye(inputs)[sources])
         whole.biases[0].copy_(-torch.cat([torch.full((inputs,), FLOOR), self.edges]))
 

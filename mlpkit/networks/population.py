@@ -65,9 +65,9 @@ class Population:
         """Copies of the networks' weights: (members, size), and extras: name -> (members, ...)."""
         held = [_held(network) for network in networks]
         with torch.no_grad():
-            stacked = {name: torch.stack([tensors[name] for tensors in held]) for name in held[0]}
-        weights = torch.cat([stacked.pop(name).reshape(len(held), -1) for name in self.shapes], dim=1)
-        return weights, stacked
+            weights = torch.cat([own.pop(name).flatten() for own in held for name in self.shapes])
+            extras = {name: torch.stack([own[name] for own in held]) for name in held[0]}
+        return weights.view(len(held), self.size), extras
 
     def split(self, weights: Tensor) -> dict[str, Tensor]:
         """weights: (..., size) -> views by parameter name, each (..., *shape)."""

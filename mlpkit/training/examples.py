@@ -1,6 +1,6 @@
 """From what users pass as data to what engines take, refusing what would train to nonsense."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -107,7 +107,8 @@ def make_rows(name: str, rows: Any, members: int, total: int) -> Rows:
     """`rows` is None for all, row numbers that the members share, or a list of them for each member."""
     if rows is None:
         rows = torch.arange(total)
-    if not isinstance(rows, Collection) or np.ndim(next(iter(rows), 0)) == 0:
+    listed = isinstance(rows, list | tuple) and len(rows) > 0
+    if (np.ndim(rows[0]) if listed else getattr(rows, "ndim", 1) - 1) < 1:
         rows = [rows] * members
     if len(rows) != members:
         raise InputError(f"{name} must be one list of row numbers, or one for each of {members} networks.")

@@ -44,7 +44,7 @@ def run(
     for width in WIDTHS[:5]:
         curves = outputs(trained(width, LINE[::4], target(LINE[::4]), epochs=2000), LINE)
         errors.append(rmse(curves, target(LINE)))
-        if width in (1, 2, 8):
+        if width in (1, 4, 8):
             left.plot(LINE, curves[0], label=f"Width {width}")
     left.legend()
     band(right, WIDTHS[:5], np.transpose(errors), f"Mean of {SEEDS} seeds", marker="o")

@@ -23,19 +23,20 @@ def trained(task: Task, hidden: int, seeds: int, epochs: int = 100) -> list[Any]
 
 @torch.no_grad()
 def weights(stages: dict[str, Any], poses: tuple[Any, ...]) -> Any:
-    figure = page("Every weight of the face network, seed 0", 10, 5.5)
-    for row, (stage, network) in zip(figure.subfigures(2), stages.items(), strict=True):
-        row.suptitle(stage)
-        hidden = network.sizes[1]
-        *axes, last = row.subplots(1, hidden + 1)
+    hidden = next(iter(stages.values())).sizes[1]
+    figure = page("Every weight of the face network, seed 0", 4 + 2 * hidden, 5)
+    for (*axes, last), (stage, network) in zip(figure.subplots(2, hidden + 1), stages.items(), strict=True):
         for unit, (panel, values) in enumerate(zip(axes, network.weights[0], strict=True), 1):
             panel.imshow(values.numpy().reshape(30, 32), **SHADES)
-            panel.set(title=f"Hidden unit {unit}", xlabel="Column", ylabel="Row", xticks=[], yticks=[])
+            panel.set(
+                title=f"Hidden unit {unit}, {stage}", xlabel="Column", ylabel="Row", xticks=[], yticks=[]
+            )
         image = last.imshow(np.c_[network.weights[1].numpy(), network.biases[1].numpy()], **SHADES)
         last.set_xticks(range(hidden + 1), [*map(str, range(1, hidden + 1)), "bias"])
         last.set_yticks(range(4), poses)
-        last.set(title="Output units", xlabel="From hidden unit", ylabel="Pose")
-        row.colorbar(image, label="Weight", ticks=[-1, 0, 1], extend="both")
+        last.set(title=f"Outputs, {stage}", xlabel="From hidden unit", ylabel="Pose")
+        last.spines[:].set_visible(True)
+    figure.colorbar(image, ax=figure.axes, label="Weight", ticks=[-1, 0, 1], extend="both", aspect=30)
     return figure
 
 
@@ -49,8 +50,8 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 6)] = 3) -> None:
         "pictures, rate 0.3, momentum 0.3, targets 0.1 and 0.9. Each picture is first scaled by its own mean "
         "and spread. A hidden unit has a weight for every pixel, so its weights can be seen as a picture."
     )
-    stages = {"After 1 epoch": trained(task, hidden, 1, epochs=1)[0], "After 100 epochs": networks[0]}
-    caption = "Black is -1 or less, and white is 1 or more. The units come to watch the outline of the head."
+    stages = {"epoch 1": trained(task, hidden, 1, epochs=1)[0], "epoch 100": networks[0]}
+    caption = "Black is -1 or less, and white is 1 or more. The large weights gather on the face and hair."
     lesson.figure("weights", weights(stages, task.decoding.names), caption)
     said = answers(networks[:1], task.x[task.test])[0]
     figure = confusion_matrix(task.y[task.test].numpy(), said, task.decoding.names)

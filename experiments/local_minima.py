@@ -38,9 +38,7 @@ def run(
 
     figure, (left, middle, right) = panels("Some starts never solve XOR", 3, "Epoch", "Error")
     epochs = np.unique(np.geomspace(10, EPOCHS, 80).round().astype(int))
-    left.loglog(
-        epochs, plain.history["train_loss"][:60, epochs - 1].T, "-", color="#332288", lw=0.6, alpha=0.5
-    )
+    left.loglog(epochs, plain.history["train_loss"][:60, epochs - 1].T, "-", color="C0", lw=0.6, alpha=0.5)
     left.set_title("The first 60 seeds, no momentum")
     rows = []
     for (name, loss), own in zip(losses.items(), stuck, strict=True):

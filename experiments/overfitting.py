@@ -133,8 +133,8 @@ def settings(lesson: Lesson, train: Callable[..., Result]) -> None:
     )
     claim = "Validation error less training error with 64, 4 and 1 units"
     slip = (
-        "More units need not overfit more. Once a network is wide enough to learn its examples by heart, a "
-        "still wider one can do so more smoothly, and here it generalises better."
+        "More units need not overfit more. Here the gap is widest for networks that can barely learn their "
+        "examples by heart, and wider ones generalise better."
     )
     gaps = (unseen - seen).mean(0)[[6, 2, 0]]
     lesson.claim(ISSUES, claim, "the more units, the more overfitting", gaps, falling(), slip=slip)

@@ -22,7 +22,7 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 512)] = 32) -> None:
         "speakers and are tested on 38 others. The vowels overlap, so no border gets them all right."
     )
     slow: Any = {"lr": 0.03, "epochs": 300}
-    kinds = {
+    kinds: dict[str, Any] = {
         "single-layer": ("Single layer", [MLP([2, 10], seed=s) for s in SEEDS], slow),
         "mlp": ("MLP", [MLP([2, hidden, 10], seed=s) for s in SEEDS], slow),
         "rbf": ("RBF network", [RBF([2, hidden, 10], width=0.35, seed=s) for s in SEEDS], {"epochs": 30}),

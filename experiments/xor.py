@@ -61,7 +61,7 @@ def exercise(lesson: Lesson, hidden: np.ndarray, output: np.ndarray) -> None:
         return ThresholdNetwork([(hidden[:, :2], hidden[:, 2]), ([output], [bias])])
 
     sums, interval = network(0).logits(X)[:, 0].numpy(), network(0).bias_interval(X, Y)
-    answer = f"{interval[0] + 0:g} < b₃ ≤ {interval[1] + 0:g}" if interval else "no bias at all"
+    answer = f"b₃ above {interval[0] + 0:g} and at most {interval[1] + 0:g}" if interval else "no bias at all"
     lesson.say(
         "Qiu's exercise 2 gives every weight but the output's bias b₃. Whatever the weights, each input leaves "
         "a sum s at the output unit. Where XOR is 1 we need b₃ > -s, and where it is 0 we need b₃ ≤ -s. For "
@@ -72,10 +72,10 @@ def exercise(lesson: Lesson, hidden: np.ndarray, output: np.ndarray) -> None:
     needs = [f"b₃ {'>' if y else '≤'} {0 - s:g}" for s, y in zip(sums, Y, strict=True)]
     header = ["Inputs", "Hidden units", "Sum s", "XOR", "Needs"]
     lesson.table("The working for exercise 2", header, zip(X, values, sums, Y, needs, strict=True))
-    biases = np.linspace(-sums.max() - 1, 1 - sums.min(), 201)
+    biases = np.random.default_rng(0).uniform(-sums.max() - 1, 1 - sums.min(), 200)
     right = np.array([(network(bias).classify(X).numpy() == Y).all() for bias in biases])
     inside = (interval[0] < biases) & (biases <= interval[1]) if interval else np.zeros_like(right)
-    claim = "Of 201 biases tried, those where the interval and the network disagree"
+    claim = "Of 200 biases tried, those where the interval and the network disagree"
     lesson.claim("Qiu 42", claim, "none", (right != inside).sum(), exactly(0), always=True)
     reason = "The slide's figure, which holds the weights, is lost. Give them as hidden= and output=."
     lesson.uncheckable("Qiu 42", "The bias for the slide's own weights", "not given", reason, answer)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from matplotlib import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from torch import Tensor
 
 from mlpkit.reporting.drawing import COLOURS, page
@@ -15,7 +15,7 @@ from mlpkit.reporting.drawing import COLOURS, page
 DASHES = ("-", "--", "-.", ":")
 # Lines differ in dash as well as colour, and classes in shape, so that no reading rests on colour alone.
 STYLE: Any = {
-    "axes.prop_cycle": cycler(color=COLOURS[:8], linestyle=DASHES * 2),
+    "axes.prop_cycle": cycler(color=[COLOURS[i] for i in (0, 1, 2, 5, 6, 7, 8, 4)], linestyle=DASHES * 2),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10.5,

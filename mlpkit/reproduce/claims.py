@@ -37,8 +37,8 @@ class Test:
 
 
 def written(values: Any, form: str = ".4g") -> str:
-    # Adding zero turns -0 into 0.
-    return ", ".join(format(value + 0.0, form) for value in np.asarray(values, float).ravel())
+    numbers = np.asarray(values, float) + 0.0  # Adding zero turns -0 into 0.
+    return f"[{', '.join(written(own, form) for own in numbers)}]" if numbers.ndim else format(numbers, form)
 
 
 def exactly(wanted: Any) -> Test:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlpkit.files import write_whole
-from mlpkit.reporting.drawing import png
+from mlpkit.reporting.drawing import png, png_size
 from mlpkit.reporting.page import render
 from mlpkit.reproduce.catalogue import Experiment
 from mlpkit.reproduce.claims import Claim, Test, written
@@ -39,12 +39,12 @@ class Lesson:
     def figure(self, name: str, figure: "Figure", caption: str) -> None:
         """Written as PNG and as SVG."""
         stem = f"{FIGURES}/{self.experiment.name}-{name}"
-        write_whole(self.folder / f"{stem}.png", png(figure))
+        write_whole(self.folder / f"{stem}.png", picture := png(figure))
         figure.set_layout_engine("none")  # Laying out is half the cost of drawing, and it is done.
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Title": figure.get_suptitle()})
         write_whole(self.folder / f"{stem}.svg", svg.getvalue())
-        shown = {"svg": svg.getvalue(), "title": figure.get_suptitle(), "size": figure.bbox.size.astype(int)}
+        shown = {"svg": svg.getvalue(), "title": figure.get_suptitle(), "size": png_size(picture)}
         self.blocks.append({"kind": "figure", "stem": stem, "caption": caption, **shown})
 
     def include(self, template: Path, **values: Any) -> None:

@@ -85,10 +85,9 @@ def test_many_rows_and_targets_are_cut_and_the_title_says_so():
     assert [axes.get_title() for axes in figure.axes] == [f"{name}: RMSE 2" for name in "abcdef"]
 
 
-@pytest.mark.parametrize("log", [False, True])
-def test_the_surface_changes_colour_where_the_model_changes_its_mind(log):
+def test_the_surface_changes_colour_where_the_model_changes_its_mind():
     task = Task.from_arrays(RAW, RAW[:, 0] > 400)
-    encoding = Numbers.learn(RAW, np.arange(len(RAW)), ("F1", "F2"), log)
+    encoding = Numbers.learn(RAW, np.arange(len(RAW)), ("F1", "F2"))
     task, network = replace(task, x=encoding.encode(RAW), encoding=encoding), MLP([2, 1])
     with torch.no_grad():
         network.weights[0].copy_(torch.tensor([[1.0, 0.0]]))

@@ -39,7 +39,7 @@ class Axis:
         from matplotlib.ticker import LogLocator, MaxNLocator
 
         subs = (1, 3) if self.high < 1000 * self.low else (1,)
-        linear = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole)
+        linear = MaxNLocator(7, steps=[1, 2, 5, 10], integer=whole)
         locator = LogLocator(subs=subs, numticks=7) if self.log else linear
         return [float(v) for v in locator.tick_values(self.low, self.high) if self.low <= v <= self.high]
 

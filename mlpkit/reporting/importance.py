@@ -15,7 +15,7 @@ from mlpkit.reporting.answers import blended, held_out, targets_of
 
 MAX_COLUMNS = 24
 PATCHES = 6  # Along each side of a picture.
-WORK = 4e9  # Multiplications, unless `FEWEST_ROWS` take more.
+WORK = 1e10  # Multiplications, unless `FEWEST_ROWS` take more.
 FEWEST_ROWS, MOST_ROWS = 100, 2000
 MAX_SHUFFLES = 5
 
@@ -118,7 +118,7 @@ def _likeliest(
         given = x.clone().requires_grad_()
         answers = blended(model.parts, given, task.classification)
         direction = torch.randn(answers.shape, generator=torch.Generator().manual_seed(0))
-        (slopes,) = torch.autograd.grad((answers * direction).sum(), given)
+        (slopes,) = torch.autograd.grad((answers * direction).sum(), given, materialize_grads=True)
     moves = (slopes * (others - x)).abs().sum(0).numpy()
     ranked = sorted(sources, key=lambda name: -moves[sources[name]].sum())
     return {name: sources[name] for name in ranked[:MAX_COLUMNS]}

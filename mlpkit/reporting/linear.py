@@ -14,7 +14,7 @@ from mlpkit.reporting.answers import targets_of
 
 PENALTIES = (100.0, 10.0, 1.0, 0.1, 0.01)  # Times half the squared weights, beside the summed loss.
 STEPS = 30  # For each penalty, from the weights of the one before.
-CELLS = 2_000_000  # Read in a step, unless `FEWEST_ROWS` hold more.
+CELLS = 6_000_000  # Read in a step, unless `FEWEST_ROWS` hold more.
 FEWEST_ROWS, MOST_ROWS = 500, 20_000
 MAX_WEIGHTS = 200_000
 

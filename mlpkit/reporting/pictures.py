@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from mlpkit.data.pixels import Bits
 from mlpkit.data.task import Task
 from mlpkit.predictor import Predictor
 from mlpkit.reporting.answers import blended, held_out
@@ -39,6 +40,8 @@ def gallery(model: Predictor, task: Task) -> Gallery:
     """For a task that classifies pictures."""
     rows = held_out(task)[1]
     rows = rows[sample(len(rows), max(FEWEST_ROWS, int(WORK / 4 / row_cost(model, task))))]
+    # Neighbouring rows are often of one person or writer.
+    rows = rows[np.random.default_rng(0).permutation(len(rows))]
     sureness, answers = blended(model.parts, task.x[rows], True).max(1)
     actual, names = task.y[rows], task.decoding.names
 
@@ -69,6 +72,8 @@ def importance_map(task: Task, importance: Importance) -> list[bytes]:
 def _shades(task: Task, x: np.ndarray) -> np.ndarray:
     """One row of inputs -> (height, width, 3), from 0 to 1."""
     channels = ((x - x.min()) / (np.ptp(x) or 1)).reshape(task.image_shape or ()).transpose(1, 2, 0)
+    if isinstance(task.encoding, Bits):
+        channels = 1 - channels  # A set bit is ink.
     return channels if channels.shape[-1] == 3 else channels.mean(-1, keepdims=True).repeat(3, -1)
 
 

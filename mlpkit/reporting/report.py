@@ -96,7 +96,7 @@ class Contest:
         if self.higher:
             errors = [{repeat: -score for repeat, score in own.items()} for own in errors]
         trained, validated = self.rows
-        resolution = 1 / validated if self.metric == "val_accuracy" else 0
+        resolution = 1 / max(validated, 1) if self.metric == "val_accuracy" else 0
         return compare(errors, self.over_splits * validated / trained, resolution)
 
     @cached_property
@@ -138,6 +138,8 @@ def show(metric: str, value: float | None) -> str:
         return "n/a"
     if metric.endswith("accuracy"):
         return f"{value:.1%}"
+    if metric.endswith("r2") and abs(value) < 10:
+        return f"{value:z.3f}"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 

@@ -28,7 +28,6 @@ def decision_surface(model: Predictor, task: Task) -> "Figure":
     rows = rows[sample(len(rows))]
     low, high = task.x.aminmax(dim=0)
     margin = torch.where(high > low, 0.05 * (high - low), 1.0)
-    # The cells are even in the network's units, and so uneven in raw ones after a logarithm.
     edges = torch.lerp(low - margin, high + margin, torch.linspace(0, 1, CELLS + 1)[:, None])
     centres = (edges[1:] + edges[:-1]) / 2
     grid = torch.stack(torch.meshgrid(*centres.T, indexing="xy"), -1).reshape(-1, 2)

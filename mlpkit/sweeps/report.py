@@ -81,7 +81,7 @@ def _names(rankings: Sequence[Ranking]) -> list[str]:
     configs = [ranking.standings[0].trials[0].config for ranking in rankings[:MAX_CONTESTS]]
     nodes, names = [section(config, "task") for config in configs], []
     for config, node in zip(configs, nodes, strict=True):
-        words = [node["_target_"] if (kind := choices(config)["task"]) == "own" else kind]
+        words = [node["_target_"] if (kind := choices(config)["task"]) == "own" else f"task={kind}"]
         for key, value in node.items():
             differs = any(other.get(key, value) != value for other in nodes)
             named = key in ("path", "target") and value is not None
@@ -89,7 +89,7 @@ def _names(rankings: Sequence[Ranking]) -> list[str]:
                 words.append(
                     f"{key}={Path(str(value)).name if key == 'path' and not differs else spell(value)}"
                 )
-        names.append(", ".join(words))
+        names.append(" ".join(words))
     return names
 
 

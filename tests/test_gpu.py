@@ -25,7 +25,7 @@ def networks(count, hidden=16):
 
 def sweep(out, **grid):
     outcome = conduct(
-        propose({"tensorboard": ["none"]} | {k.replace("__", "."): v for k, v in grid.items()}), out
+        propose({"tensorboard": ["none"], "report": [False]} | {k.replace("__", "."): v for k, v in grid.items()}), out
     )
     assert {row["status"] for row in outcome.rows} == {"ok"}, outcome.rows[0]["reason"]
     return outcome

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.special import expit as sigmoid
 
-from mlpkit import MLP, fit
+from mlpkit import MLP, InputError, fit
 from mlpkit.reproduce import Between, Lesson, at_most, exactly
 from mlpkit.reproduce.charts import panels
 
@@ -54,6 +54,8 @@ def run(
     rate: Annotated[float, Between(0, 100)] = 0.3,
 ) -> None:
     start, shown = np.array(weights, float), np.array(examples, float)
+    if not np.all((shown[:, 2] >= 0) & (shown[:, 2] <= 1)):
+        raise InputError(f"An example is [a,b,target], with a target from 0 to 1, got {shown.tolist()}.")
     lesson.say(
         f"The weights {', '.join(WEIGHTS)} start at {start.tolist()}, and the rate is {rate:g}. For each example "
         "we (1) compute the outputs, (2) find the output's error term δ, (3) pass it back to the hidden unit, "
@@ -82,7 +84,7 @@ def run(
     claim = "Largest gap between the five steps and mlpkit.fit"
     lesson.claim("Qiu 12-18", claim, "none", np.abs(fitted - ours[order]).max(), at_most(1e-9), always=True)
     reason = (
-        "The slide gives no rate and no answer, and its table of examples is damaged. The defaults are the "
+        "The slide gives no rate and no answer, and our copy of its examples is damaged. The defaults are the "
         "examples and rate of exercise 4.7 in Mitchell's Machine Learning, without its momentum."
     )
     answer = ", ".join(f"{name} = {w:.5f}" for name, w in zip(WEIGHTS, ours, strict=True))

@@ -12,7 +12,7 @@ from mlpkit.reproduce.charts import band, panels
 from mlpkit.reproduce.measures import accuracy, spread
 
 SEEDS = 10
-BATCH_RATES = (1.0, 3.0, 10.0)
+BATCH_RATES = (3, 10, 30)
 
 
 def run(lesson: Lesson, rate: Annotated[float, Between(0, 10)] = 0.5) -> None:

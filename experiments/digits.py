@@ -22,6 +22,7 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 1000)] = 120) -> None:
     task = digits()
     networks = [MLP([81, hidden, 10], input_dropout=0.05, seed=seed) for seed in range(SEEDS)]
     count = sum(parameter.numel() for parameter in networks[0].parameters())
+    lesson.say("The digits are Alpaydin and Kaynak's, from scikit-learn, redrawn as the exercise's 9×9 bits.")
     lesson.say(
         f"How many weights? Each of {hidden} hidden units has 81 and a bias, and each of 10 outputs has {hidden} "
         f"and a bias: {hidden} × 82 + 10 × {hidden + 1} = {count:,}."

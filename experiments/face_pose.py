@@ -31,7 +31,9 @@ def weights(stages: dict[str, Any], poses: tuple[Any, ...]) -> Any:
             panel.set(
                 title=f"Hidden unit {unit}, {stage}", xlabel="Column", ylabel="Row", xticks=[], yticks=[]
             )
-        image = last.imshow(np.c_[network.weights[1].numpy(), network.biases[1].numpy()], **SHADES)
+        image = last.imshow(
+            np.c_[network.weights[1].numpy(), network.biases[1].numpy()], aspect="auto", **SHADES
+        )
         last.set_xticks(range(hidden + 1), [*map(str, range(1, hidden + 1)), "bias"])
         last.set_yticks(range(4), poses)
         last.set(title=f"Outputs, {stage}", xlabel="From hidden unit", ylabel="Pose")
@@ -45,8 +47,8 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 6)] = 3) -> None:
     networks = trained(task, hidden, seeds=20)
     pose = accuracy(networks, task, task.test)
     lesson.say(
-        f"Each of the 960 pixels of a small photograph is an input, and {hidden} hidden units feed four outputs, "
-        f"one a pose. The slides give no recipe, so we use Mitchell's: online learning on {len(task.train)} "
+        f"Mitchell's photographs have 960 pixels, each an input, and {hidden} hidden units feed four outputs, "
+        f"one a pose. The slides give no recipe, so we use his textbook's: online learning on {len(task.train)} "
         "pictures, rate 0.3, momentum 0.3, targets 0.1 and 0.9. Each picture is first scaled by its own mean "
         "and spread. A hidden unit has a weight for every pixel, so its weights can be seen as a picture."
     )

@@ -46,7 +46,7 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 512)] = 32) -> None:
     lesson.say(
         "A lone sigmoid unit must cut its vowel off from all nine others with one line, which cannot be done "
         "for a vowel in the middle. The last row is a caution: with softmax the outputs compete, and straight "
-        "borders then do much better on these data than the lecture suggests."
+        "borders then do as well as curved ones. These vowels need a hidden layer less than the lecture implies."
     )
 
     claim = "Of 5,000 pairs of points, those in one region with another between them"

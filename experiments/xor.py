@@ -64,7 +64,7 @@ def exercise(lesson: Lesson, hidden: np.ndarray, output: np.ndarray) -> None:
     answer = f"b₃ above {interval[0] + 0:g} and at most {interval[1] + 0:g}" if interval else "no bias at all"
     lesson.say(
         "Qiu's exercise 2 gives every weight but the output's bias b₃. Whatever the weights, each input leaves "
-        "a sum s at the output unit. Where XOR is 1 we need b₃ > -s, and where it is 0 we need b₃ ≤ -s. For "
+        "a sum s at the output unit. Where XOR is 1 we need s + b₃ > 0, and where it is 0 we need s + b₃ ≤ 0. For "
         f"hidden units (w₁, w₂, bias) = {hidden.tolist()} and output weights {output.tolist()}, that leaves "
         f"{answer}."
     )
@@ -77,5 +77,5 @@ def exercise(lesson: Lesson, hidden: np.ndarray, output: np.ndarray) -> None:
     inside = (interval[0] < biases) & (biases <= interval[1]) if interval else np.zeros_like(right)
     claim = "Of 200 biases tried, those where the interval and the network disagree"
     lesson.claim("Qiu 42", claim, "none", (right != inside).sum(), exactly(0), always=True)
-    reason = "The slide's figure, which holds the weights, is lost. Give them as hidden= and output=."
+    reason = "Our copy of the slide lacks the figure with the weights. Give them as hidden= and output=."
     lesson.uncheckable("Qiu 42", "The bias for the slide's own weights", "not given", reason, answer)

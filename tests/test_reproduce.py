@@ -1,8 +1,10 @@
 """The command, its verdicts and its keys, on the quick experiments."""
 
 import csv
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import pytest
 import mlpkit.experiments
 from mlpkit.cli import main
 from mlpkit.experiments import gradient_descent
-from mlpkit.reproduce import above, at_least, at_most, below, exactly, falling, near, options
+from mlpkit.reproduce import Lesson, above, at_least, at_most, below, exactly, falling, near, options
 from mlpkit.reproduce.catalogue import catalogue
 
 
@@ -28,6 +30,18 @@ def test_the_list_has_every_experiment_and_does_not_wait_for_torch():
     lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert [line.split()[0] for line in lines[:-2]] == list(catalogue())
     assert "(weights, examples, rate)" in next(line for line in lines if line.startswith("backprop"))
+
+
+def test_the_manual_names_every_key_and_its_examples_run(tmp_path):
+    manual = (Path(__file__).parents[1] / "docs/lectures.md").read_text(encoding="utf-8")
+    for name, experiment in catalogue().items():
+        keys = re.search(rf"^\| `{name}` \|.*\|(.*)\|$", manual, re.MULTILINE)[1]
+        assert re.findall(r"`(\w+)`", keys) == experiment.keys()
+    names, lesson = {}, Lesson(catalogue()["logic-gates"], tmp_path)
+    for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(block, names)
+    names["run"](lesson)
+    assert [claim.holds for claim in lesson.claims] == ["true"]
 
 
 @pytest.mark.parametrize("experiment", catalogue().values(), ids=catalogue())
@@ -127,6 +141,7 @@ def test_a_second_run_replaces_the_first_with_the_same_bytes(tmp_path):
         ("encoder hidden=", "a whole number"),
         ("backprop rate=nan", "a number from 0 to 100"),
         ("backprop rate=1e999", "a number from 0 to 100"),
+        ("backprop examples=1,0,-1", "a target from 0 to 1"),
         ("backprop weights=[1,2]", "5 numbers"),
         ("backprop examples=[[1,0,1],[0,1]]", "up to 16 rows of 3 numbers"),
         ("backprop examples=" + "[1,0,1]," * 17, "up to 16 rows"),

@@ -1,5 +1,6 @@
 """`mlpkit reproduce`: list the experiments, or run some."""
 
+import math
 import os
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -40,7 +41,7 @@ def reproduce(words: Sequence[str]) -> int:
     folder = Path(os.path.expanduser(args.out or f"runs/lectures/{name}"))  # noqa: PTH111  As in cli.py.
     chosen = list(known.values()) if name == "all" else [known[name]]
     if name == "all":
-        seconds = 10 * round(1 + sum(experiment.seconds for experiment in chosen) / 10)
+        seconds = 10 * math.ceil(sum(experiment.seconds for experiment in chosen) / 10)
         print(f"{len(chosen)} experiments take about {seconds} s on two cores.", flush=True)
 
     from mlpkit.reproduce.runner import run

@@ -1,9 +1,9 @@
 """`mlpkit predict` and `mlpkit evaluate`: a saved model on new files, a batch at a time."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,19 @@ if TYPE_CHECKING:
     from mlpkit.data.tables.matching import Batch
 
 PICTURES = 256  # In a batch.
+NOT_CSV = (
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".arff",
+    ".tsv",
+    ".json",
+    ".gz",
+    ".zip",
+    ".safetensors",
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,8 @@ def predict(
     model = load(model_path)
     if out:
         check_spared(out, model_path, inputs)
+        if out.suffix.lower() in NOT_CSV:
+            raise InputError(f"Predictions are written as CSV. Name the file {out.stem}.csv, not {out.name}.")
     for path in inputs:
         if not path.exists():
             raise InputError(f"There is no file {path}.")
@@ -112,11 +127,11 @@ def _pieces(
     if target and not isinstance(encoding, Numbers):
         raise InputError("This model knows where to find its target. Leave out --target.")
     if isinstance(encoding, TableEncoding):
-        for batch in encoding.batches(path, options, keep, labelled):
+        for batch in _noting_skips(encoding.batches(path, options, keep, labelled)):
             inputs, targets = batch.fields[: len(encoding.codes)], batch.fields[len(encoding.codes) :]
-            yield Piece(type(batch)(batch.rows, inputs, {}), dict(batch.kept), targets)
+            yield Piece(replace(batch, fields=inputs), dict(batch.kept), targets)
     elif isinstance(encoding, Numbers):
-        for batch in _number_batches(model, encoding, path, options, keep, labelled, target):
+        for batch in _noting_skips(_number_batches(model, encoding, path, options, keep, labelled, target)):
             values = np.column_stack([field.values for field in batch.fields[: encoding.inputs]])
             for row, place in np.argwhere(np.isnan(values))[:1]:
                 raise InputError(
@@ -128,6 +143,14 @@ def _pieces(
         raise InputError("--keep names a table's columns, but this model takes pictures. Leave it out.")
     else:
         yield from _picture_pieces(path, labelled)
+
+
+def _noting_skips(batches: Iterable["Batch"]) -> Iterator["Batch"]:
+    """Whoever pastes the answers beside the file must know which of its rows got none."""
+    for batch in batches:
+        yield batch
+    for note in batch.source.skips():
+        print(f"{batch.source.file}: {note}", file=sys.stderr)
 
 
 def _number_batches(

@@ -80,7 +80,9 @@ def test_every_network_and_their_blend(tmp_path, decoding):
         assert_same(Predictor(some, decoding), tmp_path, ROWS, {"x": ROWS})
 
 
-def test_a_table_goes_in_as_people_write_it(tmp_path):
+@pytest.mark.parametrize("room", [4000, 1000], ids=["levels", "scores"])
+def test_a_table_goes_in_as_people_write_it(tmp_path, monkeypatch, room):
+    monkeypatch.setattr("mlpkit.data.tables.encoding.LEVEL_VALUES", room)
     generator = np.random.default_rng(0)
     towns = ["Gießen", "São  Paulo", "a.b (c)", "m²", "İzmir", "Na", "ΟΔΟΣ", None]
     frame = pd.DataFrame(

@@ -15,6 +15,8 @@ from sweeping import column, contents, in_empty_folder, run, table, train  # noq
 
 import mlpkit
 from mlpkit.cli import main
+from mlpkit.data.tables.column import Column, Field
+from mlpkit.data.tables.targets import class_numbers
 
 LABELS = ["-1", "<b>", "=1+1"]
 QUICK = "train.epochs=6 train.inner_folds=2"
@@ -126,6 +128,27 @@ def test_a_mistake_in_predict_names_its_cause_and_loses_nothing(runs, command):
     ]:
         assert cause in command("predict", *words, status=2)
     assert contents(".") | contents(model) == before
+
+
+def test_predict_says_what_got_no_answer_and_writes_no_csv_as_a_workbook(runs, capsys, command):
+    with pd.ExcelWriter("new.xlsx") as book:
+        houses(3).to_excel(book, sheet_name="few", index=False)
+        pd.concat([houses(30), pd.DataFrame({"id": ["Total"]})]).to_excel(
+            book, sheet_name="many", index=False
+        )
+    assert main(["predict", str(runs / "price"), "new.xlsx"]) == 0
+    out, err = capsys.readouterr()
+    assert len(rows_of(out)) == 30
+    assert err.splitlines() == [
+        "new.xlsx: Read only sheet 'many': set sheet to read 'few'.",
+        "new.xlsx: Skipped line 32: totals or notes.",
+    ]
+    assert "out.csv" in command("predict", runs / "price", "new.xlsx", "--out", "out.xlsx", status=2)
+
+
+def test_classes_that_differ_by_case_are_judged_apart():
+    folders = Field(Column("folder", 0, "category"), np.arange(3), ("a", "a", "b"), ("A", "a", "B"))
+    assert class_numbers(folders, ("A", "a", "b")).tolist() == [0, 1, 2]
 
 
 def test_predict_is_quiet_when_its_reader_leaves(runs):

@@ -112,11 +112,79 @@ def test_choosing_columns(houses):
         ("year", range(1960, 2020), "number"),
         ("income", range(150_001, 150_421, 7), "number"),
         ("row", range(60), None),
+        ("customerid", range(559, 499, -1), None),
+        ("paid", range(500, 1100, 10), "number"),
+        ("Agent phone", [None, *range(7_000_000_001, 7_000_059_000, 1000)], None),
+        ("ticket", [f"{'PC ' * (n % 4 == 0)}{17_000 + n}" for n in range(60)], None),
+        ("Order No", [n if n % 6 else "pending" for n in range(700, 760)], "category"),
+        ("zip", [*range(10_000, 10_018), "abroad", "abroad"], "category"),
     ],
 )
 def test_a_first_column(houses, name, values, kind):
     houses.insert(0, name, np.resize(list(values), 60))
     assert kinds(read_table(houses, "price")).get(name) == kind
+
+
+@pytest.mark.parametrize("form", ["{}m2", "{} sq ft", "{}k", "{}km/h", "{} day{}"])
+def test_numbers_with_a_unit_are_no_identifiers(houses, form):
+    houses["town"] = [form.format(n, "s" * (n > 5)) for n in range(60)]
+    assert read_table(houses, "price", columns="town").inputs[0].values.tolist() == list(range(60))
+
+
+def test_times_on_a_twelve_hour_clock(houses):
+    houses["town"] = ["12:30 AM", "9:15am", "12:00 PM", "1:45 p.m."] * 15
+    assert read_table(houses, "price", columns="town").inputs[0].values[:4].tolist() == [0.5, 9.25, 12, 13.75]
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "stray"),
+    [("town", "{}", "tbc"), ("price", "{}000", "POA"), ("town", "19{}-03-01", "tbc")],
+)
+def test_a_word_that_recurs_among_numbers_or_dates_is_named(houses, name, form, stray):
+    houses[name] = [form.format(10 + n % 25) if n % 6 else stray for n in range(60)]
+    with pytest.raises(InputError, match=f"column '{name}': '{stray}' is not a"):
+        read_table(houses, "price")
+    table = read_table(houses, "price", options=FileOptions(missing=stray))
+    assert table.targets.classes is None
+    assert not any(field.column.labelled for field in table.inputs if field.name == name)
+
+
+def test_mixed_units_are_named(houses):
+    houses["town"] = [f"{50 + n} {'kg' if n % 3 else 'lbs'}" for n in range(60)]
+    with pytest.raises(InputError, match="'50 lbs' is not a number in kg"):
+        read_table(houses, "price")
+
+
+@pytest.mark.parametrize("targets", [[0.5, 3.25, 1.0, 9.75], ["no", "no", "no", "yes"]])
+def test_past_the_room_for_levels_the_widest_column_takes_one_input(monkeypatch, targets):
+    monkeypatch.setattr("mlpkit.data.tables.encoding.LEVEL_VALUES", 6 * 1200)
+    frame = pd.DataFrame({"wide": list("abcd") * 300, "narrow": list("uvw") * 400, "price": targets * 300})
+    encoding, x = learned(frame)
+    assert encoding.names == ("wide", "narrow=u", "narrow=v", "narrow=w")
+    y = frame["price"].replace({"no": 0, "yes": 1}).to_numpy(float)
+    np.testing.assert_allclose(x[:, 0] * np.sign(x[3, 0]), (y - y.mean()) / y.std(), atol=1e-5)
+    assert TableEncoding(**json.loads(json.dumps(asdict(encoding)))) == encoding
+    assert encoded(encoding, {"wide": "new", "narrow": "v"}).tolist() == [[0, 0, 1, 0]]
+
+    frame.loc[1000:, "price"] = targets[0]
+    table = read_table(frame, "price")
+    scores = TableEncoding.learn(table, np.arange(1000)).codes[0].scores
+    np.testing.assert_allclose(np.abs(scores), np.abs(x[:4, 0]), atol=1e-5)
+
+
+def test_the_training_file_cannot_be_the_test_file(houses, tmp_path):
+    houses.to_csv(tmp_path / "houses.csv", index=False)
+    with pytest.raises(InputError, match="given twice"):
+        read_table(tmp_path / "houses.csv", "price", further=[f"{tmp_path}/../{tmp_path.name}/houses.csv"])
+
+
+def test_a_test_file_shares_the_separator(houses, tmp_path):
+    houses[:40].to_csv(tmp_path / "a.csv", index=False, sep="~")
+    houses[40:].to_csv(tmp_path / "b.csv", index=False, sep="~")
+    both = read_table(
+        tmp_path / "a.csv", "price", further=[tmp_path / "b.csv"], options=FileOptions(separator="~")
+    )
+    assert both.targets.values[:, 0].tolist() == houses["price"].tolist()
 
 
 @pytest.mark.parametrize(

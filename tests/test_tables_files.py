@@ -262,3 +262,47 @@ def test_reading_needs_no_torch_and_a_model_file_no_pandas():
         "import mlpkit.data.tables.reading; assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def sales(label, rows, work=sum):
+    return [label, *(round(work([row[c] for row in rows]), 1) for c in (1, 2))]
+
+
+SOLD = [[("Leeds", "York")[n // 10], 30 + n * n, 1000 * (90 - 3 * n)] for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [
+            *SOLD[:10],
+            sales("Leeds Total", SOLD[:10]),
+            *SOLD[10:],
+            sales("York Total", SOLD[10:]),
+            sales("Grand Total", SOLD),
+        ],
+        [sales("Subtotal", SOLD[:10]), *SOLD[:10], sales("Subtotal", SOLD[10:]), *SOLD[10:]],
+        [sales("Total", SOLD), *SOLD],
+        [*SOLD, sales("Total sales", SOLD)],
+        [*SOLD, sales("All towns", SOLD)],
+        [*SOLD, sales("Total", SOLD), sales("Average", SOLD, np.mean)],
+        [[number, *row] for number, row in enumerate(SOLD, 1)],
+    ],
+    ids=["subtotals", "above", "top", "worded", "all", "average", "row names"],
+)
+def test_summaries_and_row_names_give_the_clean_table(tmp_path, rows):
+    lines = ["town,area,price", *(",".join(map(str, row)) for row in rows)]
+    (tmp_path / "sold.csv").write_text("\n".join(lines))
+    table = read_table(tmp_path / "sold.csv", "price")
+    assert [field.name for field in table.inputs] == ["town", "area"]
+    assert table.inputs[1].values.tolist() == [row[1] for row in SOLD]
+    assert table.targets.values[:, 0].tolist() == [row[2] for row in SOLD]
+
+
+@pytest.mark.parametrize("label", ["Total", "average", "all"])
+def test_a_label_that_reads_like_a_summary_is_data_even_where_it_adds_up_by_chance(tmp_path, label):
+    generator = np.random.default_rng(0)
+    firms, pumps = generator.choice([label, "Shell", "BP", "Esso"], 400), generator.integers(1, 5, 400)
+    lines = [f"{firm},2024,{count}\n" for firm, count in zip(firms, pumps, strict=True)]
+    (tmp_path / "fuel.csv").write_text("firm,year,pumps\n" + "".join(lines))
+    assert len(read_table(tmp_path / "fuel.csv", "pumps")) == 400

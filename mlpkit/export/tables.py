@@ -71,7 +71,10 @@ def _label(graph: Graph, code: Code, markers: list[str]) -> Iterator[str]:
     for level in code.levels:
         keys = [word for word in dict.fromkeys([level, *TRUTH]) if column.level(word) == level]
         levels.append(graph.cast(graph("And", present, spells(map(_spellings, keys)))))
-    yield from [graph("Sub", levels[1], levels[0])] if len(levels) == 2 else levels
+    if code.level_values:
+        terms = (graph("Mul", *pair) for pair in zip(levels, code.level_values, strict=True))
+        levels = [reduce(partial(graph, "Add"), terms)]
+    yield from levels
     if code.flag:
         yield graph.cast(missing)
 

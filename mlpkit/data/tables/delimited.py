@@ -15,10 +15,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from mlpkit.data.tables.cells import fold
-from mlpkit.data.tables.layout import HEAD_ROWS, TOTAL, Layout, Rows, data_rows, find_layout, is_word
+from mlpkit.data.tables.layout import HEAD_ROWS, Layout, Rows, find_layout, is_word
 from mlpkit.data.tables.limits import MAX_LINE, check_limit, check_width
 from mlpkit.data.tables.names import name_key
 from mlpkit.data.tables.options import SEPARATORS, FileOptions
+from mlpkit.data.tables.rows import TOTAL, data_rows
 from mlpkit.data.tables.source import Chunk, Source
 from mlpkit.errors import InputError
 

@@ -18,12 +18,13 @@ if TYPE_CHECKING:
     from mlpkit.data.tables.matching import Batch
     from mlpkit.data.tables.names import Names
     from mlpkit.data.tables.table import Table
+    from mlpkit.data.tables.targets import Targets
 
 PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}  # in days
-LINEAR = (
-    3.0  # Beyond this many deviations a number grows as its logarithm, so that no outlier swamps a layer.
-)
+LINEAR = 3.0  # deviations. Beyond, a number grows as its logarithm, so that no outlier swamps a layer.
 _MEASURED = 100_000  # rows from which a centre and scale are taken
+LEVEL_VALUES = 40_000_000  # rows × inputs that levels may take. Past it, columns get scores instead.
+_PRIOR = 20  # rows of the mean target that are added to each level, to steady the scores of rare ones
 _BLOCK = 2**20  # values encoded at a time
 
 
@@ -37,8 +38,11 @@ class Code:
     cycles: tuple[str, ...] = ()
     levels: tuple[str, ...] = ()  # Two take one input, of -1 or 1.
     flag: bool = False
+    scores: tuple[float, ...] = ()  # If given, one for each level, and all levels take one input.
 
     def __post_init__(self) -> None:
+        if len(self.scores) not in (0, len(self.levels)) or not all(map(math.isfinite, self.scores)):
+            raise InputError(f"The column {self.column.name!r} needs a finite score for each level, or none.")
         if not (
             math.isfinite(self.centre) and 0 <= self.scale < math.inf and set(self.cycles) <= PERIODS.keys()
         ):
@@ -67,13 +71,34 @@ class Code:
         cycles = _cycles(some) if field.column.kind == "date" else ()
         return cls(field.column, float(centre), float(scale), cycles, flag=flag)
 
+    def scored(self, field: Field, rows: np.ndarray, targets: "Targets") -> Self:
+        """Place the levels on the line along which their mean targets in `rows` differ most."""
+        size = len(self.levels) + 1
+        level, y = self.slots(field)[field.values[rows]] % size, targets.values[rows]
+        counts = np.bincount(level, minlength=size)
+        if targets.classes:
+            sums = np.bincount(level * len(targets.classes) + y, minlength=size * len(targets.classes))
+            sums = sums.reshape(size, -1)
+        else:
+            sums = np.column_stack([np.bincount(level, own, size) / (own.std() or 1) for own in y.T])
+        means = (sums - np.outer(counts, sums.sum(0) / len(rows))) / (counts[:, None] + _PRIOR)
+        scores = means @ np.linalg.svd(means * np.sqrt(counts)[:, None], full_matrices=False)[2][0]
+        scores /= np.sqrt(counts @ scores**2 / len(rows)) or 1
+        return replace(self, scores=tuple(scores[:-1].tolist()))
+
+    @property
+    def level_values(self) -> tuple[float, ...]:
+        """What each level is worth where all share one input, and else nothing."""
+        return self.scores or ((-1.0, 1.0) if len(self.levels) == 2 else ())
+
     @property
     def names(self) -> list[str]:
         name = self.column.name
+        levels = () if self.scores else self.levels[1:] if len(self.levels) == 2 else self.levels
         return [
-            *[name] * (self.scale > 0),
+            *[name] * (self.scale > 0 or bool(self.scores)),
             *(f"{name} ({cycle} {wave})" for cycle in self.cycles for wave in ("sine", "cosine")),
-            *(f"{name}={level}" for level in (self.levels[1:] if len(self.levels) == 2 else self.levels)),
+            *(f"{name}={level}" for level in levels),
             *[f"{name} (missing)"] * self.flag,
         ]
 
@@ -94,8 +119,8 @@ class Code:
             yield from (np.sin(angle), np.cos(angle))
         if self.levels:
             level = slots[values]
-            if len(self.levels) == 2:
-                yield np.array([-1, 1, 0])[level]
+            if self.level_values:
+                yield np.array([*self.level_values, 0])[level]
             else:
                 yield from (level == place for place in range(len(self.levels)))
         if self.flag:
@@ -132,9 +157,13 @@ class TableEncoding:
 
     @classmethod
     def learn(cls, table: "Table", rows: np.ndarray) -> Self:
-        """Take scales, levels and cycles from `rows` of the table, and from no others."""
-        codes = tuple(Code.learn(field, rows) for field in table.inputs)
-        return cls(codes, tuple(field.column for field in table.target_fields), table.schema)
+        """Take scales, levels, scores and cycles from `rows` of the table, and from no others."""
+        codes = [Code.learn(field, rows) for field in table.inputs]
+        room = LEVEL_VALUES // len(table)
+        for place, code in sorted(enumerate(codes), key=lambda pair: len(pair[1].levels)):
+            if len(code.levels) > 2 and (room := room - len(code.levels)) < 0:
+                codes[place] = code.scored(table.inputs[place], rows, table.targets)
+        return cls(tuple(codes), tuple(field.column for field in table.target_fields), table.schema)
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -164,7 +193,7 @@ class TableEncoding:
     def transform(self, fields: Sequence[Field]) -> np.ndarray:
         """A field for each code -> (rows, inputs), float32."""
         rows, width = len(fields[0].values), self.inputs
-        check_limit("values once encoded", rows * width, MAX_CELLS, "Drop columns with many categories.")
+        check_limit("values once encoded", rows * width, MAX_CELLS, "Drop columns, or train on a sample.")
         slots = [code.slots(field) for code, field in zip(self.codes, fields, strict=True)]
         x, step = np.empty((rows, width), np.float32), max(2048, _BLOCK // max(width, 1))
         for start in range(0, rows, step):

@@ -14,8 +14,10 @@ from mlpkit.data.tables.numbers import is_symbol, plain_numbers, unit_of
 
 _FEW = 15  # among no more distinct numbers than this, a "3+" that recurs is a label and not a typing error
 _JUDGED = 1000  # distinct values
+_STRAYS = 5  # With more kinds of misfit than this, digits are codes among other codes, as on tickets.
 _ID_WORDS = {"id", "uid", "uuid", "guid"}
 _WEAK_ID_WORDS = {"no", "nr", "num", "number", "key", "index", "idx", "code", "row", "rownames", "serial"}
+_WEAK_ID_WORDS |= {"ref", "sku", "phone", "telephone", "tel", "fax"}
 _CODE_WORDS = {"zip", "zipcode", "postcode", "plz"}
 _DATE_WORDS = {"date", "datum", "fecha"}
 
@@ -70,7 +72,6 @@ def _counts(cells: Cells, most: int | None = _JUDGED) -> dict[str, int]:
 def _written(cells: Cells, place: int, given: str | None) -> Column | None:
     """A column of dates, or of numbers with more than digits. Its few misfits are errors later."""
     counts = {text: count for text, count in _counts(cells).items() if fold(text) not in NO_VALUE}
-    total = sum(counts.values())
     units = Counter[str | None]()
     for text, count in counts.items():
         units[unit_of(text)] += count
@@ -78,13 +79,22 @@ def _written(cells: Cells, place: int, given: str | None) -> Column | None:
     # A symbol may be left off some cells; "5 k" beside "500" is no such case.
     if not is_symbol(unit) and units[unit] <= units[""]:
         unit = ""
-    numbers = units[unit] + (units[""] if unit else 0)
-    slips = max(1, total // 50) if len(counts) > _FEW else int(total >= 8)
-    if given or (total and total - numbers <= slips):
+    numbers = {text for text in counts if unit_of(text) in ("", unit)}
+    words = words_in(cells.name)
+    if given or _all_but_strays(numbers, counts, _is_code(words) or words[-1] in _WEAK_ID_WORDS):
         return Column(cells.name, place, "number", unit=unit)
-    if total and total - sum(count for text, count in counts.items() if is_date(text)) <= slips:
+    if _all_but_strays(set(filter(is_date, counts)), counts, False):
         return Column(cells.name, place, "date")
     return None
+
+
+def _all_but_strays(fitting: set[str], counts: dict[str, int], coded: bool) -> bool:
+    """Whether the other texts are a few slips or, among many values, a few marks such as `tbc` or units."""
+    total, fits = sum(counts.values()), sum(counts[text] for text in fitting)
+    slips = max(1, total // 50) if len(counts) > _FEW else int(total >= 8)
+    varied = len(fitting) > _FEW or (len(fitting) >= 8 and 2 * len(fitting) > fits)
+    strays = {unit_of(text) or fold(text) for text in counts.keys() - fitting}
+    return bool(fits) and (total - fits <= slips or (varied and not coded and len(strays) <= _STRAYS))
 
 
 def is_empty(cells: Cells) -> bool:
@@ -111,11 +121,15 @@ def left_out(column: Column, cells: Cells, has_header: bool) -> str | None:
 
 def _identifies(column: Column, cells: Cells, has_header: bool) -> bool:
     index = has_header and column.name in ("#", "Unnamed: 0", unnamed(0))  # as pandas and R write theirs
-    named = index or words_in(column.name)[-1] in _WEAK_ID_WORDS
-    numbers = plain_numbers(cells) if named or column.place == 0 else None
-    if numbers is None or len(numbers) < 10 or np.isnan(numbers).any() or not _whole(numbers):
+    word = words_in(column.name)[-1]
+    named = index or word in _WEAK_ID_WORDS
+    numbers = plain_numbers(cells) if named or word.endswith("id") or column.place == 0 else None
+    if numbers is None or len(numbers := numbers[~np.isnan(numbers)]) < 10 or not _whole(numbers):
         return False
     distinct = len(np.unique(numbers)) / len(numbers)
+    # Unlike the amounts in `paid`, those in `customerid` never repeat though they leave few gaps.
+    if word.endswith("id") and distinct == 1 and np.ptp(numbers) < 2 * len(numbers):
+        return True
     if (named and distinct > 0.9) or (numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()):
         return True
     # Large measurements are mostly rounded, and serial numbers are not.

@@ -1,4 +1,4 @@
-"""Tell a sheet's data from what people put around it: titles, a header, units, empty rows, totals, notes."""
+"""Tell a sheet's data from what people put above it: titles, a header and units."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -6,19 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from mlpkit.data.tables.cells import NO_VALUE, Cells, fold
+from mlpkit.data.tables.cells import NO_VALUE, fold
 from mlpkit.data.tables.dates import is_date
 from mlpkit.data.tables.names import distinct_names, name_key
-from mlpkit.data.tables.numbers import read_number, unit_of
-from mlpkit.data.tables.source import Chunk
+from mlpkit.data.tables.numbers import unit_of
 from mlpkit.errors import InputError
 
 HEAD_ROWS = 100
-TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean)( \(.*\))?:?")
-_JUDGED_COLUMNS = 60
+JUDGED_COLUMNS = 60
 _YEAR = re.compile(r"(1[89]|20)\d\d")
 
 Rows = list[tuple[int, list[str]]]  # the cells of each row, with its number
@@ -53,7 +49,7 @@ def find_layout(head: Rows, file: str, header: bool | int | None, expected: Coll
     rows = [(n, row) for n, row in rows if any(row)]
     if not rows:
         raise InputError(f"{file} is empty.")
-    judge = _Judge([(n, row[:_JUDGED_COLUMNS]) for n, row in rows])
+    judge = _Judge([(n, row[:JUDGED_COLUMNS]) for n, row in rows])
     if header is None or isinstance(header, bool):
         found = None if header is False else _naming(rows, expected)
         if found is None and header is not False:
@@ -70,10 +66,12 @@ def find_layout(head: Rows, file: str, header: bool | int | None, expected: Coll
         skipped[rows[top + 1][0]], start = "units", rows[top + 1][0] + 1
     if has_header:
         names = [rows[top][1][0].removeprefix("# "), *rows[top][1][1:]]
+        if len(dict(head)[rows[top][0]]) == width - 1 and _has_row_names([row for _, row in rows[top + 1 :]]):
+            names = ["", *names[:-1]]
         used = [c for c in range(width) if any(row[c] for _, row in rows[top:])]
         left, right = (
             used[0],
-            max(c for c in used if names[c] or _mostly(row[c] for _, row in rows[top + 1 :])),
+            max(c for c in used if names[c] or mostly(row[c] for _, row in rows[top + 1 :])),
         )
         return Layout(names[left : right + 1], True, start, left, skipped)
     # Without names an empty column may be a missing value, and only its place says which.
@@ -81,7 +79,12 @@ def find_layout(head: Rows, file: str, header: bool | int | None, expected: Coll
     return Layout([""] * max(lengths, key=lengths.count), False, start, 0, skipped)
 
 
-def _mostly(flags: Iterator[object]) -> bool:
+def _has_row_names(rows: list[list[str]]) -> bool:
+    """R, and pandas with index_label=False, start each row with a name that the header has no cell for."""
+    return len({row[0] for row in rows}) == len(rows) and mostly(row[-1] for row in rows)
+
+
+def mostly(flags: Iterator[object]) -> bool:
     return sum(1 if flag else -1 for flag in flags) > 0
 
 
@@ -102,7 +105,7 @@ class _Judge:
         self.columns = [
             [cell for cell in column if fold(cell) not in NO_VALUE] for column in zip(*body, strict=True)
         ]
-        self.typed = [c for c, column in enumerate(self.columns) if _mostly(map(is_value, column))]
+        self.typed = [c for c, column in enumerate(self.columns) if mostly(map(is_value, column))]
 
     def top(self) -> int:
         """The first row of the table, which is the first with a value or with most cells filled."""
@@ -149,7 +152,7 @@ class _Judge:
         named = [c for c in self.typed if fold(row[c]) not in NO_VALUE]
         words = [c for c in named if is_word(row[c])]
         years = [
-            c for c in named if _YEAR.fullmatch(row[c]) and not _mostly(map(_YEAR.fullmatch, self.columns[c]))
+            c for c in named if _YEAR.fullmatch(row[c]) and not mostly(map(_YEAR.fullmatch, self.columns[c]))
         ]
         return bool(words or len(years) > 1) and 2 * len(words + years) > len(named)
 
@@ -170,90 +173,3 @@ class _Judge:
             and not any(is_value(cell) for cell in row)
             and not any(is_word(cell) and cell == other[c] for other in below for c, cell in enumerate(row))
         )
-
-
-def data_rows(chunks: Iterator[Chunk], layout: Layout) -> Iterator[Chunk]:
-    """The chunks without empty rows or the header again, and without the totals and notes below the data."""
-    held = None
-    for chunk in chunks:
-        unwanted = _rows_reading(chunk, [""] * len(layout.names))
-        if layout.has_header:
-            repeats = _rows_reading(chunk, layout.header)
-            layout.skipped.update(dict.fromkeys(chunk.rows[repeats].tolist(), "the header again"))
-            unwanted = np.concatenate([unwanted, repeats])
-        if len(unwanted):
-            chunk = chunk.take(np.delete(np.arange(len(chunk.rows)), unwanted))
-        if len(chunk.rows):
-            if held is not None:
-                yield held
-            held = chunk
-    if held is not None:
-        end = len(held.rows)
-        for index in range(end - 1, max(end - 8, 0), -1):
-            if _is_total(held, index):
-                if all(_is_note(held, below) for below in range(index + 1, end)):
-                    end = index
-            elif held.rows[index] > held.rows[index - 1] + 1 and all(
-                _is_note(held, i) for i in range(index, end)
-            ):
-                end = index
-        layout.skipped.update(dict.fromkeys(held.rows[end:].tolist(), "totals or notes"))
-        yield held.take(np.arange(end))
-
-
-def _rows_reading(chunk: Chunk, texts: list[str]) -> np.ndarray:
-    found = np.arange(len(chunk.rows))
-    for column, text in zip(chunk.columns, texts, strict=True):
-        if len(found):
-            cells = pc.utf8_trim(column.take(found).cast(pa.string()), " \t\xa0\ufeff").fill_null("")
-            found = found[pc.equal(cells, text).to_numpy(False)]
-    return found
-
-
-def _row(chunk: Chunk, index: int) -> list[str]:
-    cells = [column[index].as_py() for column in chunk.columns[:_JUDGED_COLUMNS]]
-    return ["" if cell is None else fold(str(cell)) for cell in cells]
-
-
-def _above(chunk: Chunk, column: int, index: int) -> list[str]:
-    cells = Cells("", chunk.columns[column][:index], chunk.rows, "").text().drop_null().to_pylist()
-    return [cell.strip().casefold() for cell in cells]
-
-
-def _is_note(chunk: Chunk, index: int) -> bool:
-    first, *rest = _row(chunk, index)
-    return bool(rest) and not any(rest) and is_word(first) and first not in _above(chunk, 0, index)
-
-
-def _is_total(chunk: Chunk, index: int) -> bool:
-    """A label such as "Total" may be a category, so it takes a second sign. So do sums with no label."""
-    row = _row(chunk, index)
-    labels = [c for c, cell in enumerate(row) if is_word(cell)]
-    if not labels:
-        values = [c for c, cell in enumerate(row) if is_value(cell)]
-        return (
-            index >= 5
-            and 0 < len(values) < len(row)
-            and all(_is_sum(chunk, c, index, row[c]) for c in values)
-        )
-    if not TOTAL.fullmatch(row[labels[0]]):
-        return False
-    above = _above(chunk, labels[0], index)
-    return row[labels[0]] not in above and (
-        index >= 1000
-        or _mostly(map(is_value, above[:20]))
-        or (index >= 5 and "" in row and len(labels) == 1)
-        or (
-            index >= 2 and any(_is_sum(chunk, c, index, cell) for c, cell in enumerate(row) if is_value(cell))
-        )
-    )
-
-
-def _is_sum(chunk: Chunk, column: int, index: int, cell: str) -> bool:
-    above = _above(chunk, column, index)
-    for decimal in ("point", "comma"):
-        if (total := read_number(cell, decimal)) and total[0]:
-            parts = [number[0] for text in above if (number := read_number(text, decimal)) and number[0]]
-            if len(parts) > 1 and abs(sum(parts) - total[0]) <= 1e-6 * abs(total[0]):
-                return True
-    return False

@@ -23,6 +23,7 @@ class Batch:
     rows: np.ndarray  # their numbers in the file
     fields: list[Field]
     kept: dict[str, list[str | None]]  # the columns to carry through, as written
+    source: Source
 
 
 def read_batches(
@@ -38,7 +39,7 @@ def read_batches(
             collector.add(collector.parse(source.cells(chunk, column.place).without(markers), column))
             fields.append(collector.field())
         texts = {source.names[place]: source.cells(chunk, place).text().to_pylist() for place in kept}
-        yield Batch(chunk.rows, fields, texts)
+        yield Batch(chunk.rows, fields, texts, source)
 
 
 def open_matching(

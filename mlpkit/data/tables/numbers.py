@@ -11,7 +11,10 @@ import pyarrow.compute as pc
 from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, fold
 
 _CURRENCY = r"(?:[a-z]{0,2}\$|[€£¥₹₩₽]|usd|eur|gbp|chf)"
-_UNIT = rf"{_CURRENCY}|%|°[cf]?|[kmc]?[gm]|m?[sl]|h|lbs?|k?wh?|[kmg]b|(?<= )[^\W\d_][\w/]*"
+_UNIT = (
+    rf"{_CURRENCY}|%|°[cf]?|[kmc]?[gm]|m?[sl]|h|lbs?|k?wh?|[kmg]b|k|cc|hp|mph|km/h|[kc]?m[23]|ft2?"
+    r"|sq\.? ?(?:ft|m)\.?|(?<= )[^\W\d_][\w/]*"
+)
 _WRITTEN = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY})? ?(?P<open>[-(]?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?)(?P<power>e[-+]?\d+)?(?P<close>[-)]?) ?(?P<after>{_UNIT})?"
@@ -20,7 +23,8 @@ _DIGITS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}})(?:[{point}](\d*))?")
     for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
 }
-_CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])\.?m\.?)?")
+_PLURAL = re.compile(r"(?<=[a-z]{2})s$")  # 1 day and 2 days have one unit.
 _SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _COMMON_MARKERS = pa.array(["", "NA", "N/A", "n/a", "?", "-", "null", "NULL", "None", "#N/A"])
 # Spellings that only one decimal mark can explain.
@@ -37,7 +41,8 @@ def read_number(text: str, decimal: str) -> tuple[float, str] | None:
     if text.lstrip("+-") in ("inf", "infinity", "∞"):
         return math.inf, ""
     if clock := _CLOCK.fullmatch(text):
-        return int(clock[1]) + int(clock[2]) / 60 + float(clock[3] or 0) / 3600, ""
+        hours = int(clock[1]) % 12 + 12 * (clock[4] == "p") if clock[4] else int(clock[1])
+        return hours + int(clock[2]) / 60 + float(clock[3] or 0) / 3600, ""
     bracketed = text.startswith("(") and text.endswith(")")
     parts = _WRITTEN.fullmatch(text[1:-1] if bracketed else text) if len(text) < 100 else None
     digits = parts and _DIGITS[decimal].fullmatch(parts["digits"])
@@ -48,7 +53,8 @@ def read_number(text: str, decimal: str) -> tuple[float, str] | None:
         return None
     whole = re.sub(r"\D", "", digits[1])
     value = float(f"0{whole}.{digits[2] or 0}{parts['power'] or ''}")
-    return (value if signs in ("", "+") else -value), (parts["before"] or "") + (parts["after"] or "")
+    unit = (parts["before"] or "") + (parts["after"] or "")
+    return (value if signs in ("", "+") else -value), _PLURAL.sub("", unit)
 
 
 def unit_of(text: str) -> str | None:

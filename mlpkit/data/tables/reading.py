@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -64,9 +66,17 @@ def read_table(
         raise InputError(
             f"{source.file} has too few rows with a target: {gathering.counts[0]}. It needs {MIN_ROWS}."
         )
+    opened = {_identity(data, source)}
     for other in further:
-        own = FileOptions(decimal=options.decimal, date_order=options.date_order, encoding=options.encoding)
-        gathering.add(*open_matching(other, gathering.columns, gathering.schema, own))
+        own = replace(options, sheet=None, header=None)
+        its, found, rest = open_matching(other, gathering.columns, gathering.schema, own)
+        if _identity(other, its) in opened:
+            raise InputError(
+                f"{its.file} is given twice, so its rows would judge a model that they shaped. "
+                "Give validation and test files of their own, or shares such as 0.2."
+            )
+        opened.add(_identity(other, its))
+        gathering.add(its, found, rest)
     del head
     pa.default_memory_pool().release_unused()
     table = gathering.table(regression)
@@ -77,6 +87,10 @@ def read_table(
             "Name one in columns to keep it, or set separator if the columns were not told apart."
         )
     return table
+
+
+def _identity(data: object, source: Source) -> object:
+    return (Path(data).expanduser().resolve(), source.form) if isinstance(data, str | PathLike) else id(data)
 
 
 @dataclass(frozen=True)
@@ -205,10 +219,7 @@ class _Gathering:
         )
         if unlabelled:
             self.notes.append(f"Left out {unlabelled:,} row{'s' * (unlabelled > 1)} without a target.")
-        for what in dict.fromkeys(source.skipped.values()):
-            lines = [str(line) for line, kind in source.skipped.items() if kind == what]
-            shown = ", ".join(lines[:5]) + ", ..." * (len(lines) > 5)
-            self.notes.append(f"Skipped line{'s' * (len(lines) > 1)} {shown}: {what}.")
+        self.notes += source.skips()
 
     def table(self, regression: bool | None) -> Table:
         fields: dict[str, list[Field]] = {"target": [], "input": [], "group": [], "time": []}

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mlpkit.data.tables.cells import Cells
-from mlpkit.data.tables.names import Lookup
+from mlpkit.data.tables.names import Lookup, listed
 
 _SAMPLED_FROM_A_CHUNK = 200
 
@@ -54,10 +54,20 @@ class Source:
     separator: str | None = None
     declared: dict[int, str] = field(default_factory=dict)  # the types that the file states
     skipped: dict[int, str] = field(default_factory=dict)  # what each row was that is not data
+    unread: tuple[str, ...] = ()  # the other sheets, where the user named none
 
     @cached_property
     def lookup(self) -> Lookup:
         return Lookup(self.names, self.file)
+
+    def skips(self) -> list[str]:
+        """A sentence for the sheets, and for each kind of row, that have been skipped so far."""
+        notes = [f"Read only {self.form}: set sheet to read {listed(self.unread, 4)}."] * bool(self.unread)
+        for what in dict.fromkeys(self.skipped.values()):
+            lines = [str(line) for line, kind in self.skipped.items() if kind == what]
+            shown = ", ".join(lines[:5]) + ", ..." * (len(lines) > 5)
+            notes.append(f"Skipped line{'s' * (len(lines) > 1)} {shown}: {what}.")
+        return notes
 
     def cells(self, chunk: Chunk, index: int) -> Cells:
         return Cells(self.names[index], chunk.columns[index], chunk.rows, self.file)

@@ -69,7 +69,12 @@ def class_numbers(field: Field, classes: Sequence[Label]) -> np.ndarray:
     column = field.column
     if column.labelled:
         known = {column.level(key(str(label))): place for place, label in enumerate(classes)}
-        return np.array([*(known.get(column.level(label), -2) for label in field.keys), -1])[field.values]
+        exact = {str(label): place for place, label in enumerate(classes)}  # Folders A and a are two classes.
+        found = (
+            exact.get(label, known.get(column.level(shared), -2))
+            for label, shared in zip(field.labels, field.keys, strict=True)
+        )
+        return np.array([*found, -1])[field.values]
     texts = [str(label) for label in classes]
     # The labels are spelled as in the training file, so try the mark that suits them.
     mark = "comma" if any(read_number(text, "point") is None for text in texts) else "point"

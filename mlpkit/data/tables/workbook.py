@@ -10,10 +10,11 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from mlpkit.data.tables.layout import HEAD_ROWS, data_rows, find_layout
+from mlpkit.data.tables.layout import HEAD_ROWS, find_layout
 from mlpkit.data.tables.limits import MAX_SHEET_CELLS, MAX_UNPACKED, check_limit, check_width
 from mlpkit.data.tables.names import Lookup, listed
 from mlpkit.data.tables.options import FileOptions
+from mlpkit.data.tables.rows import data_rows
 from mlpkit.data.tables.source import Chunk, Source, as_text, chunk_rows
 from mlpkit.errors import InputError
 
@@ -65,8 +66,9 @@ def open_workbook(path: Path, options: FileOptions, expected: Collection[str] | 
         layout.names,
         layout.has_header,
         lambda: data_rows(blocks(), layout),
-        f"sheet {sheet.name!r}" + (f" (set sheet to read {listed(others, 4)})" if others else ""),
+        f"sheet {sheet.name!r}",
         skipped=layout.skipped,
+        unread=tuple(others),
     )
 
 

@@ -9,6 +9,13 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
+task:
+  folds: null
+  fold: null
+
+model:
+  init: null
+
 train:
   epochs: auto
   batch_size: auto

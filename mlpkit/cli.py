@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from io import TextIOWrapper
 from pathlib import Path
@@ -15,12 +18,14 @@ Parser = argparse.ArgumentParser
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+TERMINATED = 143
 CLOSED_PIPE = 141  # As a shell reports SIGPIPE.
 
 TRAIN_HELP = """\
 usage: mlpkit train [-m] [FLAG...] [CONFIG.yaml] [key=value...]
 
 Train one model or, with -m, every combination of the values given.
+The same command with the same out= goes on where it stopped.
 
   mlpkit train task=table task.path=houses.xlsx task.target=price out=runs/houses
   mlpkit train task=images task.path=photos
@@ -32,8 +37,8 @@ Train one model or, with -m, every combination of the values given.
 common keys:
   task=table|images|digits|optdigits|faces|vowels  task.path  task.target  task.split  task.split_seed
   task.drop=[a,b]  task.types={zip:category}  task.group  task.time  task.validation  task.test  task.size
-  ensemble=true|false  train.inner_folds
-  model=mlp|rbf   model.hidden=30|[64,32]|0  model.activation  model.output  model.dropout
+  task.folds=5|loo  ensemble=true|false  train.inner_folds
+  model=mlp|rbf   model.hidden=30|[64,32]|0  model.activation  model.output  model.dropout  model.init
   optim=sgd|adam  optim.lr  optim.momentum  optim.weight_decay  optim.schedule
   train.epochs  train.batch_size  train.loss  train.targets=[0.1,0.9]  train.patience
   experiment=digits|face-pose|vowels  seed  engine  device  select  save  out
@@ -47,27 +52,48 @@ flags:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status: 0 for success, 1 if a trial failed, 2 for bad input and 130 after Ctrl-C."""
+    """The exit status: 0 for success, 1 if a trial failed, 2 for bad input, 130 after Ctrl-C and 143 after SIGTERM."""
+    terminated = threading.Event()
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         if words[:1] == ["train"]:  # Hydra's own parser reads the rest.
-            return _train(words[1:])
+            with _interrupted_by_sigterm(terminated):
+                return _train(words[1:])
         if words[:1] == ["reproduce"]:  # A subparser cannot take key=value words on both sides of a flag.
             from mlpkit.reproduce.command import reproduce
 
             return reproduce(words[1:])
         args = _parser().parse_args(words or ["--help"])
-        return args.run(args)
+        with _interrupted_by_sigterm(terminated):
+            return args.run(args)
     except InputError as error:
         print(f"mlpkit: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("mlpkit: interrupted", file=sys.stderr)
-        return INTERRUPTED
+        return TERMINATED if terminated.is_set() else INTERRUPTED
     except BrokenPipeError:
         # Python flushes standard output once more on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CLOSED_PIPE
+
+
+@contextmanager
+def _interrupted_by_sigterm(terminated: threading.Event) -> Iterator[None]:
+    """So that a scheduler's request to stop leaves files as tidy as Ctrl-C does."""
+
+    def stop(*_: object) -> None:
+        terminated.set()
+        raise KeyboardInterrupt
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _parser() -> Parser:
@@ -85,6 +111,11 @@ def _parser() -> Parser:
             own.add_argument("model", type=_path, metavar="MODEL", help="a run's folder, or its model file")
         return own
 
+    rerun = command(_rerun, "train one trial of a run again, in a new folder", model=False)
+    rerun.add_argument("folder", type=_path, metavar="RUN", help="the run's folder")
+    rerun.add_argument("trial", type=int, metavar="TRIAL", help="its number in results.csv")
+    rerun.add_argument("--out", type=_path, metavar="FOLDER", help="by default a new one under runs/")
+    rerun.add_argument("--device", help="by default the trial's own")
     predict = command(_predict, "write a model's answer for each row or picture, as CSV")
     predict.add_argument("inputs", type=_path, nargs="+", metavar="INPUT", help="a table, picture or folder")
     predict.add_argument(
@@ -137,6 +168,12 @@ def _train(words: list[str]) -> int:
     from mlpkit.sweeps.app import train
 
     return train(words)
+
+
+def _rerun(args: argparse.Namespace) -> int:
+    from mlpkit.sweeps.rerun import rerun
+
+    return int(rerun(args.folder, args.trial, args.out, args.device).failed)
 
 
 def _predict(args: argparse.Namespace) -> int:

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from mlpkit.cli import main
+from mlpkit.sweeps.roster import Roster
+from mlpkit.sweeps.trials import draft
 
 OWN = Path(__file__).parent / "own_conf"
 
@@ -15,6 +17,12 @@ OWN = Path(__file__).parent / "own_conf"
 def train(line, *more):
     """The exit status. The tests' own config folder is always at hand."""
     return main(["train", *shlex.split(line), *more, "--config-dir", str(OWN)])
+
+
+def make_trials(proposals, shape):
+    roster = Roster()
+    roster.enter([draft(proposal, shape(proposal.config)) for proposal in proposals])
+    return roster.trials
 
 
 def table(path):

@@ -146,7 +146,7 @@ def test_a_folder_that_holds_a_run_is_refused_and_unharmed(capsys):
     before = contents("out")
     for line in ("seed=1", "-m seed=1,2", "-m hydra/sweeper=basic seed=1,2"):
         assert train(line, "out=out") == 2
-        assert "already holds a run" in capsys.readouterr().err
+        assert "Give another out=" in capsys.readouterr().err
     assert train("out=out/results.csv/x") == 2
     assert contents("out") == before
 

@@ -8,16 +8,15 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import r2_score
-from sweeping import OWN, column, facts, in_empty_folder, outcome, run, table, train  # noqa: F401
+from sweeping import OWN, column, facts, in_empty_folder, make_trials, outcome, run, table, train  # noqa: F401
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mlpkit import load
 from mlpkit.data.digits import digits
 from mlpkit.networks.network import classify
-from mlpkit.sweeps import jobs, populations
+from mlpkit.sweeps import fitting, populations
 from mlpkit.sweeps.plain import propose
 from mlpkit.sweeps.ranking import contests, rank
-from mlpkit.sweeps.trials import make_trials
 from mlpkit.sweeps.variants import Shape
 
 NOTE = "+callbacks.note={_target_:own_parts.Note,folder:notes}"
@@ -67,7 +66,7 @@ def test_a_sweep_leaves_its_tables_model_and_curves(capfd):
 
 
 def test_curves_fill_while_a_job_trains(monkeypatch):
-    monkeypatch.setattr(jobs, "CURVE_SECONDS", 0)
+    monkeypatch.setattr(fitting, "CURVE_SECONDS", 0)
     handler = signal.getsignal(signal.SIGINT)
     assert train("task=points out=out +callbacks.stop._target_=own_parts.Interrupt") == 130
     assert signal.getsignal(signal.SIGINT) is handler
@@ -98,7 +97,10 @@ def test_a_trial_has_the_same_bits_alone_as_in_a_sweep(model, monkeypatch):
         ("model=rbf model.hidden=4 model.width=0.4,0.5 model.ridge=0.1,1", 1),
         ("train.batch_size=8,full optim.schedule=constant,cosine seed=0,1", 4),
         ("task=digits seed=0,1 task.split_seed=${seed} train.class_weight=balanced", 2),
-        ("seed=0,1 task.split_seed=${seed}", 2),  # Each split standardises these inputs in its own way.
+        (
+            "seed=0,1 task.split_seed=${seed}",
+            1,
+        ),  # Though each split standardises these inputs in its own way.
     ],
 )
 def test_trials_share_a_population_where_they_can(line, count):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
-from sweeping import OWN, column, in_empty_folder, run, train  # noqa: F401
+from sweeping import OWN, column, in_empty_folder, make_trials, run, train  # noqa: F401
 
 from mlpkit.engines import ENGINES, LOSSES, MOMENTS
 from mlpkit.networks.mlp import ACTIVATIONS
@@ -16,7 +16,6 @@ from mlpkit.sweeps import driver
 from mlpkit.sweeps.config import AUTO, CHOICES, COMMON, OWNERS, flatten
 from mlpkit.sweeps.defaults import settle
 from mlpkit.sweeps.plain import propose
-from mlpkit.sweeps.trials import make_trials
 from mlpkit.sweeps.variants import Shape
 from mlpkit.training.options import SCHEDULES
 

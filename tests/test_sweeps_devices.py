@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from sweeping import column, facts, in_empty_folder, run  # noqa: F401
+from sweeping import column, facts, in_empty_folder, make_trials, run  # noqa: F401
 
 from mlpkit.engines import choice
 from mlpkit.sweeps import devices, driver, populations
 from mlpkit.sweeps.building import Tasks
 from mlpkit.sweeps.plain import propose
-from mlpkit.sweeps.trials import make_trials
 from mlpkit.sweeps.variants import Shape
 
 NOTE = "+callbacks.note={_target_:own_parts.Note,folder:notes}"
@@ -70,7 +69,7 @@ def test_each_device_has_a_process_and_one_that_dies_loses_only_its_own_trials(m
     rows = run(line)
     Path("notes").rename("before")
     stand_in(monkeypatch, ["cpu:0", "cpu:1"])
-    monkeypatch.setattr(driver, "make_plans", lambda *a: populations.make_plans(*a[:-1], False))
+    monkeypatch.setattr(driver, "make_plans", lambda *a: populations.make_plans(*a[:3], False))
     shared = run(line, "+callbacks.note.die_at=4", out="shared", status=1)
     assert column(shared, "status") == ["failed", "failed", "ok", "ok"] and shared[2:] == rows[2:]
     assert "worker ended" in shared[0]["reason"]

@@ -1,5 +1,6 @@
 """Mitchell's 624 pictures of 20 people."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -34,13 +35,15 @@ def faces(target: str = "pose", split: str = "lists", split_seed: int = 0) -> Ta
     generator = shuffler(split_seed)
     x, words, listed = _read(data_root())
     classes, y = Classes.learn(words[:, TARGETS.index(target)])
+    person = None
     if split == "lists":
         train, validation, test = (np.flatnonzero(listed == part) for part in range(len(LISTS)))
     else:
         person = np.unique(words[:, 0], return_inverse=True)[1]
         test = np.flatnonzero(person % 4 == 3)
         train, validation = hold_out(np.flatnonzero(person % 4 != 3), 1 / 5, generator, groups=person)
-    return Task.from_rows(x, torch.from_numpy(y), train, validation, test, PIXELS, classes)
+    task = Task.from_rows(x, torch.from_numpy(y), train, validation, test, PIXELS, classes)
+    return replace(task, groups=person)
 
 
 @cache

@@ -1,10 +1,11 @@
 """The task made from a user's table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mlpkit.data.decoding import Classes, Decoding, Values
 from mlpkit.data.splits import hold_out, shuffler
@@ -51,6 +52,7 @@ def table(
             f"got {validation!r:.60} and {test!r:.60}."
         )
     files = [name for name in held if name not in shares]
+    options = FileOptions(sheet, header, separator, encoding, decimal, date_order, missing)
     read = read_table(
         path,
         target,
@@ -61,7 +63,7 @@ def table(
         group=group,
         time=time,
         further=[held[name] for name in files],
-        options=FileOptions(sheet, header, separator, encoding, decimal, date_order, missing),
+        options=options,
     )
     _check_groups_apart(read)
     parts = {name: np.flatnonzero(read.file == number) for number, name in enumerate(["train", *files])}
@@ -69,7 +71,34 @@ def table(
     for name in reversed(shares):
         parts["train"], parts[name] = split_rows(read, parts["train"], shares[name] / left, generator)
         left -= shares[name]
-    return table_task(read, **parts)
+    raw = RawTable(read, [path, *(held[name] for name in files)], options)
+    values = None if read.targets.classes else read.targets.values
+    return replace(table_task(read, **parts), raw=raw, values=values)
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """What was read, and from where."""
+
+    read: Table
+    sources: list[object]
+    options: FileOptions
+
+    def learn(self, rows: np.ndarray) -> TableEncoding:
+        return _learned(self.read, rows)
+
+    def encode(self, encoding: TableEncoding) -> Tensor:
+        """Another table's encoding finds and reads its columns as it would to predict."""
+        if encoding.columns == tuple(field.column for field in self.read.inputs):
+            return torch.from_numpy(encoding.transform(self.read.inputs))
+        blocks = [
+            encoding.transform(batch.fields)[np.isin(batch.rows, self.read.rows[self.read.file == number])]
+            for number, source in enumerate(self.sources)
+            for batch in encoding.batches(source, self.options)
+        ]
+        if sum(map(len, blocks)) != len(self.read):
+            raise InputError(f"The model reads {self.read.files[0]} in another way. Set task.header.")
+        return torch.from_numpy(np.concatenate(blocks))
 
 
 def split_rows(
@@ -96,11 +125,7 @@ def split_rows(
 def table_task(read: Table, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> Task:
     """Encode a table for one split, learning nothing from `test`."""
     seen, targets = np.sort(np.concatenate([train, validation])), read.targets
-    encoding = TableEncoding.learn(read, seen)
-    if not encoding.inputs:
-        raise InputError(
-            f"No column of {read.files[0]} has values that vary and repeat in the training rows."
-        )
+    encoding = _learned(read, seen)
     decoding: Decoding
     if targets.classes:
         decoding, y = Classes(targets.classes), torch.from_numpy(targets.values)
@@ -118,6 +143,15 @@ def table_task(read: Table, train: np.ndarray, validation: np.ndarray, test: np.
     )
     x = torch.from_numpy(encoding.transform(read.inputs))
     return replace(Task.from_rows(x, y, train, validation, test, encoding, decoding), origin=origin)
+
+
+def _learned(read: Table, rows: np.ndarray) -> TableEncoding:
+    encoding = TableEncoding.learn(read, rows)
+    if not encoding.inputs:
+        raise InputError(
+            f"No column of {read.files[0]} has values that vary and repeat in the training rows."
+        )
+    return encoding
 
 
 def _check_groups_apart(read: Table) -> None:

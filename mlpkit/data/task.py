@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -36,6 +36,8 @@ class Task:
     x: (rows, inputs), float32, encoded.
     y: class numbers (rows,), int64; or encoded regression targets (rows, outputs), float32.
     train, validation, test: row numbers, int64, with no row in two of them.
+    groups: (rows,). No split may part the rows that share a value here. An `origin` has its own.
+    raw, values: the inputs and regression targets before encoding, so that each fold can learn its own.
     """
 
     x: Tensor
@@ -46,6 +48,9 @@ class Task:
     encoding: Encoding
     decoding: Decoding
     origin: Origin | None = None
+    groups: np.ndarray | None = None
+    raw: Any = None
+    values: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         rows = len(self.x)
@@ -119,7 +124,8 @@ class Task:
             encoded = torch.from_numpy(numbers)
         given = getattr(x, "columns", None) if input_names is None else input_names
         encoding = Numbers.learn(values, seen, _names(given, "x", values))
-        return cls.from_rows(encoding.encode(values), encoded, train, validated, tested, encoding, decoding)
+        task = cls.from_rows(encoding.encode(values), encoded, train, validated, tested, encoding, decoding)
+        return replace(task, groups=groups, raw=values, values=targets if numbers is None else None)
 
     @classmethod
     def from_rows(
@@ -150,6 +156,10 @@ class Task:
     @property
     def classification(self) -> bool:
         return isinstance(self.decoding, Classes)
+
+    @property
+    def grouping(self) -> np.ndarray | None:
+        return self.origin.groups if self.origin else self.groups
 
     @property
     def image_shape(self) -> tuple[int, int, int] | None:

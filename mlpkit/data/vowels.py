@@ -1,6 +1,7 @@
 """Peterson and Barney's 1,520 utterances of ten vowels by 76 speakers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -24,9 +25,10 @@ def vowels(formants: Sequence[int | str] | str = (1, 2), split_seed: int = 0) ->
     The even-numbered speakers are the test set, and 6 of the other 38 are drawn for validation.
     """
     generator = shuffler(split_seed)
-    x, y, speaker, encoding, classes = _read(data_root(), _names(formants))
+    x, y, speaker, hertz, encoding, classes = _read(data_root(), _names(formants))
     train, validation = hold_out(np.flatnonzero(speaker % 2 == 1), 6 / 38, generator, groups=speaker)
-    return Task.from_rows(x, y, train, validation, np.flatnonzero(speaker % 2 == 0), encoding, classes)
+    task = Task.from_rows(x, y, train, validation, np.flatnonzero(speaker % 2 == 0), encoding, classes)
+    return replace(task, groups=speaker, raw=hertz)
 
 
 def _names(formants: Sequence[int | str] | str) -> tuple[str, ...]:
@@ -42,11 +44,13 @@ def _names(formants: Sequence[int | str] | str) -> tuple[str, ...]:
 
 
 @cache
-def _read(root: Path, names: tuple[str, ...]) -> tuple[Tensor, Tensor, np.ndarray, Numbers, Classes]:
+def _read(
+    root: Path, names: tuple[str, ...]
+) -> tuple[Tensor, Tensor, np.ndarray, np.ndarray, Numbers, Classes]:
     table = np.loadtxt(locate("vowels", root) / "verified_pb.data", dtype=str)
     speaker = table[:, 1].astype(int)
     hertz = table[:, [4 + FORMANTS.index(name) for name in names]].astype(float)
     # A star marks an utterance that listeners disagreed on. Its label is still what the speaker meant.
     classes, y = Classes.learn(np.char.lstrip(table[:, 3], "*"))
     encoding = Numbers.learn(hertz, np.flatnonzero(speaker % 2 == 1), names)
-    return encoding.encode(hertz), torch.from_numpy(y), speaker, encoding, classes
+    return encoding.encode(hertz), torch.from_numpy(y), speaker, hertz, encoding, classes

@@ -1,23 +1,31 @@
 """From a trial's config to its task, its network and the options of `Training`."""
 
+import hashlib
 import inspect
 import pkgutil
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
+from mlpkit.data.crossing import Folds
+from mlpkit.data.recoding import Recoder
 from mlpkit.data.task import Task
 from mlpkit.errors import InputError
 from mlpkit.networks import MLP, RBF, Network
 from mlpkit.predictor import Part, Predictor
-from mlpkit.sweeps.config import AUTO, Config, choices, section, spell, suggest
-from mlpkit.sweeps.variants import Shape
+from mlpkit.sweeps.config import ALL_ROWS, AUTO, Config, choices, section, spell, suggest
+from mlpkit.sweeps.starting import Saved
+from mlpkit.sweeps.variants import PART, Shape
 from mlpkit.training.options import settle_loss
 
+T = TypeVar("T")
+
 KEPT_TASK_BYTES = 2**28
+FOLD_KEYS = ("folds", "fold")  # Every task has these, and no task's function takes them.
 # Config key -> option of `Training`. Members of a population may differ in the first kind alone.
 MEMBER_OPTIONS = {
     "seed": "seed",
@@ -48,32 +56,120 @@ class Tasks:
     """Loads the task of a config, and keeps the latest for as long as they fit in `KEPT_TASK_BYTES`."""
 
     def __init__(self) -> None:
-        self.kept: dict[str, Task] = {}
-        self.sizes: dict[int, int] = {}
-        self.lock = threading.Lock()
+        self.kept: dict[tuple[str, str], Any] = {}
+        self.counted: set[int] = set()
+        self.size = 0
+        self.lock = threading.RLock()
 
     def __call__(self, config: Config) -> Task:
-        node = section(config, "task")
+        if config["task.fold"] is None:
+            return self._unfolded(config)
+        return self._keep("fold", task_key(config), lambda: self._fold(config))
+
+    def folds(self, config: Config) -> Folds:
+        def deal() -> Folds:
+            seed = config.get("task.split_seed", 0)
+            return Folds(self._unfolded(config), config["task.folds"], seed, relearn=not config["model.init"])
+
+        return self._keep("folds", task_key(config | {"task.fold": None}), deal)
+
+    def saved(self, config: Config) -> Saved | None:
+        """The model in `model.init`. A user's own module is built for the task as it comes."""
+        if not (path := config["model.init"]):
+            return None
+        if choices(config)["model"] != "own":
+            return self._keep("saved", path, lambda: Saved.read(path, None))
+        key = repr(section(config, "model"))
+        return self._keep("saved", key, lambda: Saved.read(path, build_network(config, self._loaded(config))))
+
+    def shape(self, config: Config) -> Shape:
+        """The same for every test fold, so that all get the same defaults."""
+        task, saved = self._unfolded(config), self.saved(config)
+        rows = len(task.train) + len(task.validation)
+        if config["task.folds"]:
+            folds = self.folds(config)
+            rows = len(folds.rows) - len(folds.rows) // len(folds)
+        numbers = len(getattr(task.encoding, "numeric", ()))
+        return Shape(task.classification, rows, task.inputs, numbers, saved.forms() if saved else ())
+
+    def _fold(self, config: Config) -> Task:
+        folds = self.folds(config)
+        return folds.whole() if config["task.fold"] == ALL_ROWS else folds[config["task.fold"]]
+
+    def _unfolded(self, config: Config) -> Task:
+        if not (saved := self.saved(config)):
+            return self._loaded(config)
+        key = task_key(config | {"task.fold": None})
+        return self._keep(
+            "recoded", key, lambda: Recoder(self._loaded(config)).encoded_as(saved.encoding, saved.decoding)
+        )
+
+    def _loaded(self, config: Config) -> Task:
+        node, recoded = _task_arguments(config), bool(config["task.folds"] or config["model.init"])
+
+        def load() -> Task:
+            if not isinstance(task := instantiate("task", node), Task):
+                raise InputError(
+                    f"{node['_target_']} must return a Task, as Task.from_arrays does, got {task!r:.40}."
+                )
+            return task if recoded else replace(task, raw=None, values=None)
+
+        return self._keep("loaded", repr([node, recoded]), load)
+
+    def _keep(self, kind: str, key: str, make: Callable[[], T]) -> T:
         with self.lock:
-            if (key := repr(node)) not in self.kept:
-                if sum(self.sizes.values()) > KEPT_TASK_BYTES:
-                    self.kept, self.sizes = {}, {}
-                task = instantiate("task", _task_arguments(config))
-                if not isinstance(task, Task):
-                    raise InputError(
-                        f"{node['_target_']} must return a Task, as Task.from_arrays does, got {task!r:.40}."
-                    )
-                self.kept[key], self.sizes[task.x.data_ptr()] = task, task.x.nbytes
-            return self.kept[key]
+            if (kind, key) not in self.kept:
+                made = make()
+                if isinstance(made, Task):
+                    self._make_room(made, kind)
+                self.kept[kind, key] = made
+            return self.kept[kind, key]
+
+    def _make_room(self, task: Task, kind: str) -> None:
+        """A fold displaces only other folds, as it is made from the rest."""
+        if self.size > KEPT_TASK_BYTES:
+            self.kept = {key: one for key, one in self.kept.items() if kind == "fold" != key[0]}
+            self.counted, self.size = set(), 0
+        self.size += 8 * len(task.x) + task.x.nbytes * (task.x.data_ptr() not in self.counted)
+        self.counted.add(task.x.data_ptr())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process loads its own."""
         return Tasks, ()
 
 
+def task_key(config: Config) -> str:
+    """Equal for configs that give the same rows, encoded and split in the same way."""
+    node = section(config, "task") | {"model.init": config["model.init"]}
+    return repr(sorted(item for item in node.items() if item[1] is not None))
+
+
+def describe_data(config: Config, tasks: Tasks) -> dict[str, Any]:
+    """The `hash` covers the encoded rows, their split, and the scales and names that encoding takes away."""
+    task, saved = tasks(config), tasks.saved(config)
+    parts = (task.train, task.validation, task.test)
+    digest = hashlib.sha256(
+        repr(
+            [task.content_hash, vars(task.decoding), _scales(task), task.input_names, *map(len, parts)]
+        ).encode()
+    )
+    for rows in parts:
+        digest.update(rows.numpy().tobytes())
+    name = config.get("task.path") or config["task._target_"].rpartition(".")[2]
+    sizes = {"rows": len(task.x), "inputs": task.inputs, "outputs": task.outputs}
+    return {"task": str(name), **sizes, "hash": digest.hexdigest()} | (
+        {"init": saved.digest} if saved else {}
+    )
+
+
+def _scales(task: Task) -> list[Any]:
+    owners = getattr(task.encoding, "codes", [task.encoding])
+    return [getattr(owner, name, None) for owner in owners for name in ("mean", "centre", "scale")]
+
+
 def _task_arguments(config: Config) -> dict[str, Any]:
     """A built-in task chooses an `auto` validation share itself. Types may come as `name:type` texts."""
-    node = section(config, "task")
+    node = {key: value for key, value in section(config, "task").items() if key not in FOLD_KEYS}
     if choices(config)["task"] == "own":
         return node
     if isinstance(types := node.get("types"), str | list):
@@ -123,6 +219,7 @@ def instantiate(name: str, node: Mapping[str, Any], **offered: Any) -> Any:
 
 def build_network(config: Config, task: Task, inputs: int | None = None) -> nn.Module:
     kind, node = choices(config)["model"], section(config, "model")
+    del node["init"]
     if kind == "own":
         with _global_generator, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config["seed"])
@@ -141,6 +238,13 @@ def build_network(config: Config, task: Task, inputs: int | None = None) -> nn.M
     return (MLP if kind == "mlp" else RBF)(sizes, seed=config["seed"], **node)
 
 
+def starting_network(config: Config, task: Task, saved: Saved | None, inputs: int | None = None) -> nn.Module:
+    network = build_network(config, task, inputs)
+    if saved:
+        network.load_state_dict(saved.networks[config.get(PART, 0)].state_dict())
+    return network
+
+
 def training_options(configs: Sequence[Config]) -> dict[str, Any]:
     first = configs[0]
     shared = {option: first[key] for key, option in SHARED_OPTIONS.items() if key in first}
@@ -153,6 +257,7 @@ def training_options(configs: Sequence[Config]) -> dict[str, Any]:
 def shared_by_members(config: Config) -> str:
     """All of a config, but for its task, that the members of a population must have in common."""
     own = (*MEMBER_OPTIONS, *(RBF_MEMBER_KEYS if choices(config)["model"] == "rbf" else ()), "select", "save")
+    own += (PART,)
     return repr(
         sorted((key, value) for key, value in config.items() if key not in own and key[:5] != "task.")
     )
@@ -167,8 +272,3 @@ def build_part(config: Config, task: Task, network: nn.Module) -> Part:
 
 def build_model(config: Config, task: Task, network: nn.Module) -> Predictor:
     return Predictor([build_part(config, task, network)], task.decoding)
-
-
-def shape_of(task: Task) -> Shape:
-    numbers = len(getattr(task.encoding, "numeric", ()))
-    return Shape(task.classification, len(task.train) + len(task.validation), task.inputs, numbers)

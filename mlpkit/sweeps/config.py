@@ -15,6 +15,7 @@ Config = dict[str, Any]
 
 SECTIONS = ("task", "model", "optim", "train")
 AUTO = "auto"
+ALL_ROWS = "all"  # As `task.fold`.
 MODELS = {"mlpkit.MLP": "mlp", "mlpkit.RBF": "rbf"}
 
 
@@ -69,7 +70,10 @@ DEVICE = Type(
 
 COMMON = {
     "task._target_": TEXT,
+    "task.folds": whole(2) | one_of("loo") | NULL,
+    "task.fold": whole(0) | one_of(ALL_ROWS) | NULL,
     "model._target_": TEXT,
+    "model.init": Type("a run's folder or its model file", TEXT.accepts) | NULL,
     "optim.name": one_of("sgd", "adam"),
     "optim.lr": SIZE,
     "optim.weight_decay": SIZE,

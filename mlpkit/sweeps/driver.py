@@ -1,38 +1,55 @@
-"""A run from start to end: check, plan, train, record. Nothing here needs Hydra."""
+"""A run from start to end: open, train round by round, close. Nothing here needs Hydra."""
 
 import json
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any, Self
 
 from mlpkit.errors import InputError
 from mlpkit.files import write_whole
-from mlpkit.sweeps import devices, folder
-from mlpkit.sweeps.building import Tasks, shape_of
-from mlpkit.sweeps.config import section
+from mlpkit.sweeps import devices, folder, provenance
+from mlpkit.sweeps.building import Tasks, describe_data, task_key
+from mlpkit.sweeps.config import Config
+from mlpkit.sweeps.crossing import final_trial, with_folds
 from mlpkit.sweeps.jobs import Progress, quiet_lightning, run_job
+from mlpkit.sweeps.ledger import Ledger
 from mlpkit.sweeps.outputs import write_outputs
 from mlpkit.sweeps.populations import gather, make_plans, place
-from mlpkit.sweeps.ranking import Ranking, contests, criteria, rank, share_loss
-from mlpkit.sweeps.records import Plan, Record, Row
-from mlpkit.sweeps.tables import write_tables
-from mlpkit.sweeps.terminal import Bar, show_accounts, show_results
-from mlpkit.sweeps.trials import Proposal, Trial, grouped, make_trials
+from mlpkit.sweeps.ranking import Ranking, Standing, contests, criteria, question, rank, share_loss
+from mlpkit.sweeps.records import Plan, Row
+from mlpkit.sweeps.roster import Data, Roster, data_change
+from mlpkit.sweeps.tables import write_results, write_summary
+from mlpkit.sweeps.terminal import Bar, show_accounts, show_results, show_resumed, show_stopped
+from mlpkit.sweeps.trials import Proposal, Trial, check_size, draft, grouped
+from mlpkit.sweeps.variants import Shape
+from mlpkit.sweeps.watching import Watcher
 
 RUN_KEYS = ("out", "select", "tensorboard", "report")
+MOST_DATA = 100  # Tasks whose hashes run.json lists. trials/ has them all.
+
+Report = Callable[[Progress], None]
 
 
 @dataclass(frozen=True)
 class Launcher:
-    """`launch(plans, run)` has each plan trained: if `local`, by calling `run(plan)` in this process."""
+    """`launch(plans, run, report)` has each plan trained: if `local`, by calling `run(plan)` in this process.
 
-    launch: Callable[[Sequence[Plan], Callable[[Plan], None]], None]
+    Other workers' progress goes to `report`. They are `here` if on this machine, and `workers(work, gpu)` says
+    how many jobs can run at once for a round of that much work.
+    """
+
+    launch: Callable[[Sequence[Plan], Callable[[Plan], None], Report], None]
     local: bool = True
+    here: bool = True
+    workers: Callable[[float, bool], int] | None = None
 
 
-def _in_turn(plans: Sequence[Plan], run: Callable[[Plan], None]) -> None:
+def _in_turn(plans: Sequence[Plan], run: Callable[[Plan], None], report: Report) -> None:
     for plan in plans:
         run(plan)
 
@@ -53,7 +70,7 @@ class Outcome:
     @property
     def failed(self) -> bool:
         """Divergence is a result like another, unless it leaves a task with no model."""
-        return any(row["status"] == "failed" for row in self.rows) or not all(r.chosen for r in self.rankings)
+        return any(row["status"] == "failed" for row in self.rows) or not all(r.saved for r in self.rankings)
 
 
 def conduct(
@@ -64,90 +81,279 @@ def conduct(
     started: float | None = None,
     config_seconds: float = 0.0,
 ) -> Outcome:
-    """Train `proposals` and write the run folder. Nothing is written unless every one of them can train.
+    """Train those of `proposals` that `out` lacks, and write the run folder. `Run` explains the rest."""
+    with Run(out, launcher, describe, started, config_seconds) as run:
+        run.train(proposals)
+        return run.finish()
 
-    `describe` gives the text of config.yaml. `started` is the `time.perf_counter()` when the program began,
-    and `config_seconds` how much of the time since went into the proposals.
+
+class Run:
+    """A run folder, new or begun before, held against other writers for the length of a `with` block.
+
+    Nothing is written unless every trial of the first round can train, and fits what the folder holds.
+    `describe` gives the text of config.yaml from that round's trials. `started` is the `time.perf_counter()`
+    when the program began, and `config_seconds` how much of the time since went into proposals.
+    `notes` go into run.json.
     """
-    started = time.perf_counter() if started is None else started
-    out, tasks = out.absolute(), Tasks()
-    folder.check_free(out)
-    for key in RUN_KEYS:
-        if len({proposal.config[key] for proposal in proposals}) > 1:
-            raise InputError(f"{key} belongs to the whole run, so it cannot differ between trials.")
-    by_task = {repr(section(proposal.config, "task")): proposal.config for proposal in proposals}
-    shapes, accounts = {}, []
-    for key, config in by_task.items():
-        shapes[key], origin = shape_of(task := tasks(config)), task.origin
-        accounts += [origin.account] if origin else []
-    show_accounts(list(dict.fromkeys(accounts)))
-    loaded = time.perf_counter()
 
-    trials = make_trials(proposals, lambda config: shapes[repr(section(config, "task"))])
-    rivals = contests(trials)
-    orders = [
-        criteria(
-            settings[0][0].config["select"],
-            shapes[repr(section(settings[0][0].config, "task"))].classification,
-            share_loss([setting[0].config for setting in settings]),
+    def __init__(
+        self,
+        out: Path,
+        launcher: Launcher = IN_TURN,
+        describe: Callable[[Sequence[Trial]], str] | None = None,
+        started: float | None = None,
+        config_seconds: float = 0.0,
+    ) -> None:
+        self.out, self.launcher, self.describe = out.absolute(), launcher, describe
+        self.started = time.perf_counter() if started is None else started
+        self.seconds = {"startup": 0.0, "config": config_seconds, "training": 0.0, "output": 0.0}
+        self.notes: dict[str, Any] = {}
+        self.tasks = Tasks()
+        self._shapes: dict[str, Shape] = {}
+        self._data: dict[str, Data] = {}
+        self._accounts: dict[str, None] = {}
+        self._tried: set[int] = set()  # By this process.
+        self._options: Config = {}
+        self._chosen: list[int] = []
+        self._held = ExitStack()
+        self._writing = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as held:
+            folder.check_free(self.out)
+            if folder.read_facts(self.out):
+                held.callback(folder.lock(self.out).release)
+            self._earlier = folder.read_facts(self.out) or {}
+            self.roster, self.ledger = Roster.load(self.out), Ledger(self.out)
+            self._held = held.pop_all()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._held:
+            if kind and self._writing:
+                with suppress(InputError):  # On a full disk, the last whole files stay.
+                    self._write_facts("stopped")
+                    self._write_results({})
+                show_stopped(self.out, [self.ledger.row(trial.number) for trial in self.roster.trials])
+
+    def train(self, proposals: Sequence[Proposal], until: int | None = None) -> list[Standing]:
+        """One round. Each proposal's trials, one or one a fold, and their rows at the epoch `until`.
+
+        A trial with more epochs is `paused` there, and goes on when it is next proposed. Asked again for the
+        same epoch, it gives the same row, so a search can resume by replaying its rounds.
+        """
+        drafts, counts = self._drafts(proposals)
+        began = time.perf_counter()
+        if not self._writing:
+            show_accounts(list(self._accounts))
+            self._check_against_folder(drafts)
+        numbers = self._enter(drafts)
+        del drafts
+        if not self._writing:
+            self._orders(self.roster)  # Raises if `select` does not fit.
+        self.seconds["config"] += time.perf_counter() - began
+        self._train(list(dict.fromkeys(numbers)), until)
+        each = iter(numbers)
+        return [self._standing(list(islice(each, count)), until) for count in counts]
+
+    def check(self, proposals: Sequence[Proposal]) -> None:
+        """Raise what would keep these from training, and enter none of them."""
+        apart = Roster()
+        apart.enter(self._drafts(proposals)[0])
+        self._orders(apart)
+        gather(apart.trials, self.tasks)
+
+    def _drafts(self, proposals: Sequence[Proposal]) -> tuple[list[Trial], list[int]]:
+        """Also how many there are for each proposal."""
+        for key in RUN_KEYS:
+            self._options.setdefault(key, proposals[0].config[key])
+            if any(proposal.config[key] != self._options[key] for proposal in proposals):
+                raise InputError(f"{key} belongs to the whole run, so it cannot differ between trials.")
+        folded = with_folds(proposals, self.tasks)
+        shapes = [self._shape(proposal.config) for own in folded for proposal in own]
+        began = time.perf_counter()
+        drafts = list(map(draft, (proposal for own in folded for proposal in own), shapes))
+        self.seconds["config"] += time.perf_counter() - began
+        return drafts, [len(own) for own in folded]
+
+    def drop(self, trials: Iterable[Trial]) -> None:
+        """Give up these paused trials. One that is proposed again may have to start anew."""
+        self.ledger.drop(trial.number for trial in trials)
+
+    def criteria(self, trial: Trial) -> tuple[str, ...]:
+        """The columns that rank `trial`, in order."""
+        return self._orders(self.roster)[question(trial.config)][1]
+
+    def finish(self) -> Outcome:
+        """Rank, train on all rows after a cross-validation, and write the tables, the model and the report."""
+        began = time.perf_counter()
+        rankings = [
+            rank(settings, {t.number: self.ledger.row(t.number) for own in settings for t in own}, by)
+            for settings, by in self._orders(self.roster).values()
+        ]
+        ranking_seconds = time.perf_counter() - began
+        rankings = self._with_finals(rankings)
+        began = time.perf_counter()
+        trials = self.roster.trials
+        rows = [self.ledger.row(trial.number) for trial in trials]
+        self.ledger.tidy()
+        write_results(self.out, trials, rows)
+        write_summary(self.out, rankings)
+        self._chosen = [ranking.saved.number for ranking in rankings if ranking.saved]
+        judgement = write_outputs(self.ledger, rankings, self.tasks, self._options, self._facts("finished"))
+        self.seconds["output"] = ranking_seconds + time.perf_counter() - began
+        self._write_facts("finished")
+        fresh = [rows[number] for number in self._tried]
+        show_results(self.out, rankings, rows, fresh, self.ledger.trained_with(), self._elapsed(), judgement)
+        return Outcome(self.out, trials, rows, rankings, self.seconds)
+
+    def _shape(self, config: Config) -> Shape:
+        if (key := task_key(config)) not in self._shapes:
+            task = self.tasks(config)
+            self._shapes[key], self._data[key] = self.tasks.shape(config), describe_data(config, self.tasks)
+            if task.origin:
+                self._accounts[task.origin.account] = None
+        return self._shapes[key]
+
+    def _check_against_folder(self, drafts: Sequence[Trial]) -> None:
+        """Changed data is looked for first, as it may be why some defaults have changed."""
+        known = self.roster.data
+        found = self._data_changes(key for key in known if key in self._data) or self.roster.differences(
+            drafts
         )
-        for settings in rivals
-    ]
-    groups = gather(trials, tasks)
-    config_seconds += time.perf_counter() - loaded
-    places = place(groups) if launcher.local else [group.config["device"] for group in groups]
-    plans = make_plans(groups, places, out, launcher.local)
-    description = describe(trials) if describe else None
-    folder.claim(out)
-    if description:
-        write_whole(out / folder.CONFIG, description)
-    for plan in plans:
-        plan.save()
+        if not found and known.keys() - self._data.keys():
+            for trial in self.roster.trials:
+                self._shape(trial.config)
+            found = self._data_changes(known)
+        if found:
+            raise InputError(
+                f"{folder.short(self.out)} holds another run: {'; '.join(found)}. Give another out=, or repeat "
+                f"that run's command. It may add values to a sweep."
+            )
 
-    planned = time.perf_counter()
-    with quiet_lightning(), Bar(plans) as bar:
-        _train(plans, launcher, tasks, bar)
-    trained = time.perf_counter()
+    def _data_changes(self, keys: Iterable[str]) -> list[str]:
+        changes = (data_change(self.roster.data[key], self._data[key]) for key in keys)
+        return list(islice(filter(None, changes), 1))
 
-    records = [Record.load(plan) or Record.failed(plan, "Its worker ended before it did.") for plan in plans]
-    rows = {
-        trial.number: row
-        for plan, record in zip(plans, records, strict=True)
-        for trial, row in zip(plan.trials, record.rows, strict=True)
-    }
-    rankings = [rank(settings, rows, by) for settings, by in zip(rivals, orders, strict=True)]
-    write_tables(out, trials, rows, rankings)
-    judgement = write_outputs(out, plans, rankings, tasks)
-    ended = time.perf_counter()
+    def _enter(self, drafts: Sequence[Trial]) -> list[int]:
+        numbers = self.roster.enter(drafts)
+        check_size(len(self.roster.trials))
+        self.roster.data |= self._data
+        return numbers
 
-    seconds = {
-        "startup": planned - started - config_seconds,
-        "config": config_seconds,
-        "training": trained - planned,
-        "output": ended - trained,
-    }
-    used = sorted({f"engine={r.rows[0]['engine']} device={r.device}" for r in records if r.device})
-    facts = {
-        "trials": len(trials),
-        "populations": len(plans),
-        "trained_with": used,
-        "chosen": [ranking.chosen.number for ranking in rankings if ranking.chosen],
-        "seconds": seconds,
-    }
-    write_whole(out / folder.RUN, json.dumps(facts, indent=2) + "\n")
-    outcome = Outcome(out, trials, [rows[trial.number] for trial in trials], rankings, seconds)
-    show_results(out, rankings, outcome.rows, used, ended - started, judgement)
-    return outcome
+    def _orders(self, roster: Roster) -> dict[str, tuple[list[list[Trial]], tuple[str, ...]]]:
+        """For each task and target, the trials of each setting and the columns that rank them."""
+        orders = {}
+        for settings in contests([trial for trial in roster.trials if not trial.final]):
+            config = settings[0][0].config
+            one_loss = share_loss([setting[0].config for setting in settings])
+            by = criteria(config["select"], self._shape(config).classification, one_loss)
+            orders[question(config)] = settings, by
+        return orders
 
+    def _standing(self, numbers: Sequence[int], until: int | None) -> Standing:
+        rows = [self.ledger.at(number, until) or self.ledger.row(number) for number in numbers]
+        return Standing([self.roster.trials[number] for number in numbers], rows)
 
-def _train(
-    plans: Sequence[Plan], launcher: Launcher, tasks: Tasks, report: Callable[[Progress], None]
-) -> None:
-    work = partial(run_job, tasks=tasks)
-    for own in grouped(plans, lambda plan: launcher.local and plan.device):
-        if launcher.local and own[0].device != "cpu":
-            # Hydra's jobs cannot overlap in one process, so this machine's GPUs are fed directly.
-            cards = devices.named(own[0].device)
-            devices.spread(work, own, [plan.work for plan in own], cards, report, context=quiet_lightning)
-        else:
-            launcher.launch(own, lambda plan: work(plan, plan.device, report))
+    def _with_finals(self, rankings: Sequence[Ranking]) -> list[Ranking]:
+        incidental = {key: self._options[key] for key in self._options if key != "select"}
+        drafts = {i: final for i, one in enumerate(rankings) if (final := final_trial(one, incidental))}
+        if not drafts:
+            return list(rankings)
+        for final in drafts.values():
+            self._shape(final.config)
+        numbers = dict(zip(drafts, self._enter(list(drafts.values())), strict=True))
+        self._train(list(numbers.values()), None)
+        finals = {
+            i: self.roster.trials[n] for i, n in numbers.items() if self.ledger.row(n)["status"] == "ok"
+        }
+        return [replace(ranking, final=finals.get(i)) for i, ranking in enumerate(rankings)]
+
+    def _train(self, numbers: Sequence[int], until: int | None) -> None:
+        began, ledger, launcher = time.perf_counter(), self.ledger, self.launcher
+        trials = [self.roster.trials[number] for number in numbers]
+        wanted = [
+            trial
+            for trial in trials
+            if not ledger.at(trial.number, until)
+            and not (trial.number in self._tried and ledger.row(trial.number)["status"] == "failed")
+        ]
+        groups = gather(wanted, self.tasks)
+        self.seconds["config"] += time.perf_counter() - began
+        places = place(groups) if launcher.here else [group.config["device"] for group in groups]
+        plans = make_plans(groups, places, self.out, launcher.here, launcher.workers)
+        if not self._writing:
+            self._claim(trials)
+            if self._earlier:
+                show_resumed(self.out, len(trials) - len(wanted), len(trials))
+        self.roster.save(self.out)
+        if not plans:
+            return
+        plans = ledger.begin(plans, until)
+        self._tried.update(trial.number for trial in wanted)
+        began = time.perf_counter()
+        with quiet_lightning(), Bar(plans) as bar:
+            watcher = Watcher(plans, ledger, bar, self._write_results)
+            try:
+                if not (self.out / folder.RESULTS).exists():
+                    watcher.flush()
+                self._launch(plans, watcher)
+            finally:
+                watcher.gather()
+                self.seconds["training"] += time.perf_counter() - began
+            watcher.give_up()
+        ledger.tidy()
+
+    def _launch(self, plans: Sequence[Plan], report: Report) -> None:
+        work, launcher = partial(run_job, tasks=self.tasks), self.launcher
+        for own in grouped(plans, lambda plan: launcher.local and plan.device):
+            if launcher.local and own[0].device != "cpu":
+                # Hydra's jobs cannot overlap in one process, so this machine's GPUs are fed directly.
+                cards = devices.named(own[0].device)
+                devices.spread(work, own, [plan.work for plan in own], cards, report, context=quiet_lightning)
+            else:
+                launcher.launch(own, lambda plan: work(plan, plan.device, report), report)
+
+    def _claim(self, trials: Sequence[Trial]) -> None:
+        """run.json comes first, as it is what marks the folder as a run to go on with."""
+        stale = self.roster.grown or not (self.out / folder.CONFIG).exists()
+        description = self.describe(trials) if self.describe and stale else None
+        if not self._earlier:
+            self._held.callback(folder.lock(self.out).release)
+            if folder.read_facts(self.out):
+                raise InputError(f"Another process has just begun a run in {self.out}. Give another out=.")
+            folder.check_free(self.out)
+        folder.remove_drafts(self.out)
+        self._write_facts("running")
+        if description:
+            write_whole(self.out / folder.CONFIG, description)
+        self.roster.save(self.out)
+        self._writing = True
+
+    def _write_results(self, early: Mapping[int, Row]) -> None:
+        trials = self.roster.trials
+        write_results(self.out, trials, [early.get(t.number) or self.ledger.row(t.number) for t in trials])
+
+    def _elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    def _facts(self, state: str) -> dict[str, Any]:
+        own = sum(seconds for name, seconds in self.seconds.items() if name != "startup")
+        self.seconds["startup"] = self._elapsed() - own
+        setup = {"versions": provenance.versions(), "machine": provenance.machine()}
+        earlier = [*self._earlier.get("earlier", ()), {key: self._earlier.get(key) for key in setup}]
+        return self.notes | {
+            "format": folder.FORMAT,
+            "state": state,
+            "trials": len(self.roster.trials),
+            "populations": len({job for job, _ in self.ledger.homes.values()}),
+            "trained_with": self.ledger.trained_with(),
+            "chosen": self._chosen,
+            "seconds": self.seconds,
+            **setup,
+            "earlier": [one for one in earlier if one["versions"] and one["versions"] != setup["versions"]],
+            "data": list(self.roster.data.values())[:MOST_DATA],
+        }
+
+    def _write_facts(self, state: str) -> None:
+        write_whole(self.out / folder.RUN, json.dumps(self._facts(state), indent=2) + "\n")

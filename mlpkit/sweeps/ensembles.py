@@ -15,12 +15,15 @@ from mlpkit.data.task import Origin, Task
 from mlpkit.networks import MLP
 from mlpkit.predictor import Part, Predictor
 from mlpkit.reporting.answers import targets_of
-from mlpkit.sweeps.building import build_network, build_part, shared_by_members, training_options
+from mlpkit.sweeps.building import build_part, shared_by_members, starting_network, training_options
+from mlpkit.sweeps.checkpoints import Name
 from mlpkit.sweeps.config import AUTO, Config
 from mlpkit.sweeps.records import Row
 from mlpkit.sweeps.scoring import answers_of, figures, outcomes
+from mlpkit.sweeps.stacking import Stack
+from mlpkit.sweeps.starting import Saved
 from mlpkit.sweeps.trials import Trial, grouped
-from mlpkit.sweeps.variants import BINS
+from mlpkit.sweeps.variants import BINS, PART
 from mlpkit.training.bins import Bins
 from mlpkit.training.blending import blend
 from mlpkit.training.examples import class_weights
@@ -29,13 +32,14 @@ from mlpkit.training.lightning import PopulationModule
 TRAINING_ROWS = 20_000  # The most that are scored.
 
 Fold = tuple[Tensor, Tensor]  # Training rows and validation rows.
-Fit = Callable[[PopulationModule, Sequence[Trial], float], None]  # Also each member's trial, and its share.
+Fit = Callable[[PopulationModule, Sequence[Name], float], None]  # Also its members' names, and its share.
 
 
 @dataclass
 class Member:
     trial: Trial
     variant: int
+    inner: int
     config: Config
     task: Task
     fold: Fold
@@ -60,14 +64,15 @@ class Blend:
 def inner_folds(config: Config, task: Task) -> list[Fold]:
     """Validation rows that the user or the task chose, or that are the latest, are the same in every fold."""
     count, origin = config["train.inner_folds"], task.origin
-    if count == 1 or config.get("task.validation") != AUTO or not origin or _is_apart(task, origin):
+    given = config.get("task.validation") != AUTO or not origin
+    if count == 1 or (len(task.validation) and (given or (origin and _is_apart(task, origin)))):
         return [(task.train, task.validation)] * count
     folds = deal(
         _seen(task).numpy(),
         count,
-        shuffler(config["task.split_seed"]),
+        shuffler(config.get("task.split_seed", 0)),
         strata=task.y.numpy() if task.classification else None,
-        groups=origin.groups,
+        groups=task.grouping,
     )
     return [(torch.from_numpy(kept), torch.from_numpy(held)) for kept, held in folds]
 
@@ -81,18 +86,28 @@ def _is_apart(task: Task, origin: Origin) -> bool:
     return origin.times is not None or folders[0].isdisjoint(folders[1])
 
 
-def train_ensembles(trials: Sequence[Trial], tasks: Sequence[Task], device: str, fit: Fit) -> list[Blend]:
-    """The tasks share their data. `fit` trains a population to its end."""
+def train_ensembles(
+    trials: Sequence[Trial], tasks: Sequence[Task], saved: Saved | None, device: str, fit: Fit
+) -> list[Blend]:
+    """`fit` trains a population. `saved` is the model that the trials start from."""
     members = [
-        Member(trial, variant, config | {"seed": _seed(config["seed"], variant, number)}, task, fold, {})
+        Member(
+            trial, variant, number, config | {"seed": _seed(config["seed"], variant, number)}, task, fold, {}
+        )
         for trial, task in zip(trials, tasks, strict=True)
         for number, fold in enumerate(inner_folds(trial.config, task))
         for variant, config in enumerate(trial.variants)
     ]
     epochs = sum(member.config["train.epochs"] + 1 for member in members)
-    # Bins are learned from a task's own rows, so members share them only if they share the task.
-    for own in grouped(members, lambda m: (shared_by_members(m.config), BINS in m.config and id(m.task))):
-        _train(own, device, fit, sum(member.config["train.epochs"] + 1 for member in own) / epochs)
+
+    def kind(member: Member) -> tuple[str, object]:
+        """Bins are learned from a task's own rows, so members share them only if they share the task."""
+        bins = saved.bins[member.config[PART]] if saved else None
+        own = (bins.sources.numpy().tobytes(), bins.edges.numpy().tobytes()) if bins else None
+        return shared_by_members(member.config), own or (BINS in member.config and id(member.task))
+
+    for own in grouped(members, kind):
+        _train(own, saved, device, fit, sum(member.config["train.epochs"] + 1 for member in own) / epochs)
     return [_blend(own) for own in grouped(members, lambda member: member.trial.number)]
 
 
@@ -104,24 +119,26 @@ def _seen(task: Task) -> Tensor:
     return torch.cat([task.train, task.validation]).sort().values
 
 
-def _train(members: list[Member], device: str, fit: Fit, share: float) -> None:
+def _train(members: list[Member], saved: Saved | None, device: str, fit: Fit, share: float) -> None:
     config, task = members[0].config, members[0].task
     numbers: Any = getattr(task.encoding, "numeric", ())
     bins = Bins.learn(task.x, _seen(task), numbers, config[BINS]) if BINS in config else None
-    x = bins.expand(task.x) if bins else task.x
+    bins, stack = saved.bins[config[PART]] if saved else bins, Stack([member.task for member in members])
+    x = bins.expand(stack.x) if bins else stack.x
     module = PopulationModule(
-        [build_network(member.config, task, x.shape[1]) for member in members],
+        [starting_network(member.config, task, saved, x.shape[1]) for member in members],
         x,
-        task.y,
-        rows=[member.fold[0] for member in members],
-        validation_rows=[member.fold[1] for member in members],
+        stack.y,
+        rows=[stack.rows(member.task, member.fold[0]) for member in members],
+        validation_rows=[stack.rows(member.task, member.fold[1]) for member in members],
         device=device,
         **training_options([member.config for member in members]) | {"class_weight": _weights(config, task)},
     )
-    fit(module, [member.trial for member in members], share)
+    fit(module, [(member.trial.number, member.variant, member.inner) for member in members], share)
     result = module.result()
     history = result.history
-    for place, (member, row) in enumerate(zip(members, outcomes(module.run, result), strict=True)):
+    rows = outcomes(module.run, result, [member.config for member in members])
+    for place, (member, row) in enumerate(zip(members, rows, strict=True)):
         network = result.network(place)
         if bins and isinstance(network, MLP):
             network = bins.absorb(network)
@@ -137,9 +154,9 @@ def _weights(config: Config, task: Task) -> Tensor | None:
 def _blend(members: list[Member]) -> Blend:
     """A variant that diverged on any fold is left out. The trial's epochs and curves are its weightiest's."""
     task, variants = members[0].task, grouped(members, lambda member: member.variant)
-    sound = [own for own in variants if all(member.row["status"] == "ok" for member in own)]
+    sound = [own for own in variants if all(member.row["status"] != "diverged" for member in own)]
     if not sound:
-        lost = next(member for member in members if member.row["status"] != "ok")
+        lost = next(member for member in members if member.row["status"] == "diverged")
         return Blend(lost.row, _mean_curves([lost]), lost.device)
     validation = torch.cat([member.fold[1] for member in sound[0]]).unique()
     per_class = _weights(members[0].config, task)
@@ -156,6 +173,8 @@ def _blend(members: list[Member]) -> Blend:
     ]
     leading = sound[int(weights.argmax())]
     row = max((member.row for member in leading), key=lambda row: row["epochs"])
+    if paused := [member.row for member in members if member.row["status"] == "paused"]:
+        row = paused[0]
     row = row | figures("val", torch.from_numpy(answers), task, validation)
     for name, rows in (("train", task.train[:: 1 + len(task.train) // TRAINING_ROWS]), ("test", task.test)):
         if len(rows):

@@ -1,6 +1,8 @@
-"""The chosen model on the rows that it did not train on: predictions.csv, and its judgement."""
+"""The chosen model, or each fold's, on the rows that it did not train on: predictions.csv, and its judgement."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from mlpkit.data.decoding import Values
 from mlpkit.data.task import Task
 from mlpkit.predictor import Predictor
 from mlpkit.reporting.answers import actual
-from mlpkit.reporting.judgement import judge
+from mlpkit.reporting.judgement import Confusion, Errors, judge
 from mlpkit.reporting.predictions import Columns, answer_columns, csv_file, value_columns
 from mlpkit.spreadsheet import write_rows
 from mlpkit.sweeps.scoring import answers_of
@@ -27,25 +29,53 @@ def write_held_out(
     """
     parts = {"test": (task.test, None), "validation": out_of_fold or (task.validation, None)}
     judged = "test" if len(task.test) else "validation"
-    seen = task.y[torch.cat([task.train, task.validation])]
-    judgement = judge(task.decoding, int(seen.bincount().argmax()) if task.classification else None)
-    step = max(1, CELLS // len(task.decoding.names))
+    judgement = _judge(task)
     with csv_file(path) as file:
         for name, (rows, known) in parts.items():
-            for start in range(0, len(rows), step):
-                some = rows[start : start + step]
-                given = answers_of(model.parts, task, some) if known is None else known[start : start + step]
-                given = given.double()
-                answers = task.decoding.decode(given) if isinstance(task.decoding, Values) else given.numpy()
-                if name == judged:
-                    judgement.add(actual(task, some), answers)
-                columns = answer_columns(task.decoding, answers)
-                columns |= value_columns("actual", task.decoding, actual(task, some), digits=5)
-                columns |= {"split": [name] * len(some)} | _sources(task, some.numpy())
-                if name == judged and not start:
-                    write_rows(file, [columns])
-                write_rows(file, zip(*columns.values(), strict=True))
+            _write(file, model, task, rows, known, {"split": name}, judgement if name == judged else None)
     return f"On {judgement.rows:,} {judged} rows:\n{judgement}"
+
+
+def write_folded(path: Path, folds: Iterable[tuple[Predictor, Task, dict[str, object]]], whole: Task) -> str:
+    """Write and judge each fold's test rows as its own model answers them, with the cells that name the fold."""
+    judgement, count = _judge(whole), 0
+    with csv_file(path) as file:
+        for model, task, cells in folds:
+            _write(file, model, task, task.test, None, {"split": "test"} | cells, judgement)
+            count += 1
+    return f"On the {judgement.rows:,} test rows of {count:,} folds, each with its own choice:\n{judgement}"
+
+
+def _judge(task: Task) -> Confusion | Errors:
+    seen = task.y[torch.cat([task.train, task.validation])]
+    return judge(task.decoding, int(seen.bincount().argmax()) if task.classification else None)
+
+
+def _write(
+    file: TextIO,
+    model: Predictor,
+    task: Task,
+    rows: Tensor,
+    known: Tensor | None,
+    cells: Mapping[str, object],
+    judgement: Confusion | Errors | None,
+) -> None:
+    """The header goes before the first rows that are judged."""
+    step = max(1, CELLS // len(task.decoding.names))
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        given = (
+            answers_of(model.parts, task, some) if known is None else known[start : start + step]
+        ).double()
+        answers = task.decoding.decode(given) if isinstance(task.decoding, Values) else given.numpy()
+        columns = answer_columns(task.decoding, answers)
+        columns |= value_columns("actual", task.decoding, actual(task, some), digits=5)
+        columns |= {name: [cell] * len(some) for name, cell in cells.items()} | _sources(task, some.numpy())
+        if judgement:
+            if not judgement.rows:
+                write_rows(file, [columns])
+            judgement.add(actual(task, some), answers)
+        write_rows(file, zip(*columns.values(), strict=True))
 
 
 def _sources(task: Task, rows: np.ndarray) -> Columns:

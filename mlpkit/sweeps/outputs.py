@@ -1,8 +1,8 @@
-"""Build a run's tables, chosen models, TensorBoard runs and report from its jobs' records."""
+"""Build a run's chosen models, TensorBoard runs and report from its jobs' records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
-from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -13,71 +13,88 @@ from mlpkit.reporting.board import Setting, write_settings
 from mlpkit.reporting.model import write_model
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import Tasks, build_model, build_network
-from mlpkit.sweeps.held_out import write_held_out
+from mlpkit.sweeps.config import ALL_ROWS, Config
+from mlpkit.sweeps.crossing import by_fold
+from mlpkit.sweeps.held_out import write_folded, write_held_out
+from mlpkit.sweeps.ledger import Ledger
 from mlpkit.sweeps.ranking import Ranking
-from mlpkit.sweeps.records import Plan, load_curves, load_weights
+from mlpkit.sweeps.records import ensemble_file, job_folder
 from mlpkit.sweeps.report import Sources, write_report
+from mlpkit.sweeps.tables import write_results
 from mlpkit.sweeps.trials import Trial, grouped
 
-Homes = dict[int, tuple[Plan, int]]  # By trial number: its plan, and its position there.
 
-
-def write_outputs(out: Path, plans: Sequence[Plan], rankings: Sequence[Ranking], tasks: Tasks) -> str:
+def write_outputs(
+    ledger: Ledger, rankings: Sequence[Ranking], tasks: Tasks, options: Config, facts: Mapping[str, Any]
+) -> str:
     """The first ranking's model is the run's, and its judgement is returned.
 
     With several rankings, each one's model is also under models/.
     """
-    homes = {trial.number: (plan, member) for plan in plans for member, trial in enumerate(plan.trials)}
-    board, judgement = plans[0].trials[0].config["tensorboard"], ""
+    out, board, judgement = ledger.out, options["tensorboard"], ""
     pictures: dict[str, bytes] = {}
-    chosen = [ranking.chosen for ranking in rankings if ranking.chosen]
-    for trial in reversed(chosen):
+    folds = {
+        id(one): [fold.chosen for fold in by_fold(one) if fold.chosen] for one in rankings if one.crossed
+    }
+    if inside := list(chain.from_iterable(folds.values())):
+        write_results(out, inside, [ledger.row(trial.number) for trial in inside], folder.FOLDS)
+    saved = [(ranking, ranking.saved) for ranking in rankings if ranking.saved]
+    for ranking, trial in reversed(saved):
         task = tasks(trial.config)
-        model, out_of_fold = _load_model(homes[trial.number][0], trial, task)
+        model, out_of_fold = _load_model(ledger, trial, task)
         if rankings[1:]:
             model.save(folder.trial_model(out, trial.number))
-        if trial is chosen[0]:
+        if trial is saved[0][1]:
             model.save(out / folder.MODEL)
-            judgement = write_held_out(out / folder.PREDICTIONS, model, task, out_of_fold)
+            if ranking.crossed:
+                each = (_fold(ledger, one, tasks(one.config)) for one in folds[id(ranking)])
+                judgement = write_folded(out / folder.PREDICTIONS, each, task)
+            elif trial.config["task.fold"] != ALL_ROWS:
+                judgement = write_held_out(out / folder.PREDICTIONS, model, task, out_of_fold)
             if board != "none":
                 pictures = write_model(out / folder.TENSORBOARD, model, task)
     if board != "none":
-        write_settings(out / folder.TENSORBOARD, _settings(rankings, homes), each_seed=board == "seeds")
-    if plans[0].trials[0].config["report"]:
+        write_settings(out / folder.TENSORBOARD, _settings(rankings, ledger), each_seed=board == "seeds")
+    if options["report"]:
         sources = Sources(
             tasks,
-            model=lambda trial: _load_model(homes[trial.number][0], trial, tasks(trial.config))[0],
-            curves=lambda standing: next(_settings([Ranking([standing], (), None)], homes), None),
+            model=lambda trial: _load_model(ledger, trial, tasks(trial.config))[0],
+            curves=lambda standing: next(_settings([Ranking([standing], (), None)], ledger), None),
             pictures=pictures,
             judgement=judgement,
         )
-        write_report(out, plans, rankings, sources)
+        write_report(out, facts, rankings, sources)
     return judgement
 
 
-def _load_model(plan: Plan, trial: Trial, task: Task) -> tuple[Predictor, tuple[Tensor, Tensor] | None]:
+def _fold(ledger: Ledger, trial: Trial, task: Task) -> tuple[Predictor, Task, dict[str, object]]:
+    return (
+        _load_model(ledger, trial, task)[0],
+        task,
+        {"fold": trial.config["task.fold"], "trial": trial.number},
+    )
+
+
+def _load_model(ledger: Ledger, trial: Trial, task: Task) -> tuple[Predictor, tuple[Tensor, Tensor] | None]:
     """Also an ensemble's validation rows, and its answers for them."""
-    network, kept = build_network(trial.configs[0], task), load_weights(plan, trial.number)
+    job = ledger.homes[trial.number][0]
+    network, kept = build_network(trial.configs[0], task), ledger.kept(job).weights(trial.number)
     if trial.variants:
         own = None if isinstance(network, Network) else network
-        return load(plan.model(trial.number), own), (kept["rows"], kept["answers"])
+        path = ensemble_file(job_folder(ledger.out, job), trial.number)
+        return load(path, own), (kept["rows"], kept["answers"])
     network.load_state_dict(kept)
     return build_model(trial.config, task, network), None
 
 
-def _settings(rankings: Sequence[Ranking], homes: Homes) -> Iterator[Setting]:
+def _settings(rankings: Sequence[Ranking], ledger: Ledger) -> Iterator[Setting]:
     """Every ranking's first, then every ranking's second, and so on."""
     for standing in filter(None, chain.from_iterable(zip_longest(*(one.standings for one in rankings)))):
-        ran = [
-            pair for pair in zip(standing.trials, standing.rows, strict=True) if pair[1]["status"] != "failed"
-        ]
-        by_job = grouped(ran, lambda pair: homes[pair[0].number][0].number)
-        curves = [
-            curve
-            for own in by_job
-            for curve in load_curves(homes[own[0][0].number][0], [homes[trial.number][1] for trial, _ in own])
-        ]
-        if ran := list(chain.from_iterable(by_job)):
+        if ran := [pair for pair in zip(standing.trials, standing.rows, strict=True) if "epochs" in pair[1]]:
+            by_job = grouped(ran, lambda pair: ledger.homes[pair[0].number][0])
+            homes = [[ledger.homes[trial.number] for trial, _ in own] for own in by_job]
+            curves = [one for own in homes for one in ledger.kept(own[0][0]).curves([at for _, at in own])]
+            ran = list(chain.from_iterable(by_job))
             yield Setting(
                 overrides=standing.trials[0].label,
                 seeds=[trial.repeat for trial, _ in ran],

@@ -1,22 +1,25 @@
 """A grid of built-in choices from plain Python, for where there is no Hydra. `driver.conduct` trains it."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from mlpkit.errors import check_choice
 from mlpkit.sweeps.config import CHOICES, Config, checked, flatten, unknown_key
 from mlpkit.sweeps.defaults import automatic, read
-from mlpkit.sweeps.trials import Proposal
+from mlpkit.sweeps.trials import Proposal, check_size
 
 
 def propose(grid: Mapping[str, Iterable[Any]]) -> list[Proposal]:
     """Every combination of values, such as `{"task": ["faces"], "seed": range(64)}`."""
-    axes = {key: list(values) for key, values in grid.items()}
+    axes = {key: values if isinstance(values, range) else list(values) for key, values in grid.items()}
+    check_size(math.prod(map(len, axes.values())))
     proposals, unused = [], dict.fromkeys(key for key in axes if key not in CHOICES)
     for combination in itertools.product(*axes.values()):
         given = dict(zip(axes, combination, strict=True))
-        config = _composed({group: given[group] for group in CHOICES if group in given})
+        config = _composed(tuple((group, given[group]) for group in CHOICES if group in given))
         values = {key: value for key, value in given.items() if key in config}
         swept = {key: given[key] for key in axes if len(axes[key]) > 1 and (key in values or key in CHOICES)}
         proposals.append(Proposal(checked(config | values, automatic()), swept))
@@ -26,13 +29,16 @@ def propose(grid: Mapping[str, Iterable[Any]]) -> list[Proposal]:
     return proposals
 
 
-def _composed(given: dict[str, str]) -> Config:
-    primary = read("mlpkit.yaml")
+@cache
+def _composed(picks: tuple[tuple[str, str], ...]) -> Config:
+    primary, given = read("mlpkit.yaml"), dict(picks)
     for group, name in given.items():
         check_choice(group, name, CHOICES[group])
     chosen = _choices(primary)
     chosen |= _choices(read(f"task/{(chosen | given)['task']}.yaml")) | given
-    nested = primary | {group: read(f"{group}/{chosen[group]}.yaml") for group in CHOICES}
+    nested = primary | {
+        group: primary.get(group, {}) | read(f"{group}/{chosen[group]}.yaml") for group in CHOICES
+    }
     return {
         key: value
         for key, value in flatten(nested).items()

@@ -1,7 +1,7 @@
 """Gather trials into as few populations as `Training` allows, and cut those to fit the machine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +10,12 @@ from mlpkit.engines import choice
 from mlpkit.errors import InputError
 from mlpkit.networks import RBF, Population
 from mlpkit.sweeps import devices
-from mlpkit.sweeps.building import Tasks, build_network, locate, shared_by_members
-from mlpkit.sweeps.config import AUTO, Config, listed
+from mlpkit.sweeps.building import Tasks, build_network, locate, shared_by_members, task_key
+from mlpkit.sweeps.config import ALL_ROWS, AUTO, Config, listed
 from mlpkit.sweeps.ensembles import inner_folds
+from mlpkit.sweeps.ranking import question
 from mlpkit.sweeps.records import Plan
+from mlpkit.sweeps.stacking import STACK_BYTES, STACKED_BYTES, joint_hash
 from mlpkit.sweeps.trials import Trial, grouped
 from mlpkit.training.coding import Coding
 from mlpkit.training.examples import class_weights
@@ -30,7 +32,7 @@ class Group:
     """Trials that can train together, and the size of the job. An ensemble counts as its largest variant."""
 
     trials: list[Trial]
-    data_hash: str
+    hashes: dict[int, str]  # Of each trial's data, by its number.
     data_bytes: int
     rows: int
     weights: int
@@ -75,33 +77,60 @@ class Group:
 
 def gather(trials: Sequence[Trial], tasks: Tasks) -> list[Group]:
     """Raises whatever would stop a group from training, so that it is known before any does."""
-    keys: dict[int, str] = {}
-    fewest_rows: dict[str, int] = {}
-    for same_task in grouped(
-        trials, lambda t: repr([v for k, v in t.config.items() if k.startswith("task.")])
-    ):
-        task = tasks(same_task[0].config)
-        if not len(task.validation):
-            raise InputError("The task has no validation rows, and a run chooses by those. Give it some.")
+    keys: dict[int, int] = {}
+    hashes: dict[int, str] = {}
+    kinds: dict[str, int] = {}
+    fewest_rows: dict[int, int] = {}
+    for same_task in grouped(trials, lambda trial: task_key(trial.config)):
+        first = same_task[0]
+        task = tasks(first.config)
         folded = {trial.config["train.inner_folds"]: trial.config for trial in same_task}
-        rows = {n: min(len(kept) for kept, _ in inner_folds(config, task)) for n, config in folded.items()}
+        folds = {count: inner_folds(config, task) for count, config in folded.items()}
+        rows = {count: min(len(kept) for kept, _ in own) for count, own in folds.items()}
+        # Small data that a split or a fold encodes in its own way is stacked.
+        data = task.content_hash if task.x.nbytes > STACKED_BYTES else question(first.config)
+        data += repr([task.x.shape, task.outputs, task.classification, bool(len(task.validation))])
         for trial in same_task:
-            key = keys[trial.number] = _shared(trial, task)
-            fewest_rows[key] = min(fewest_rows.get(key, len(task.x)), rows[trial.config["train.inner_folds"]])
+            count = trial.config["train.inner_folds"]
+            if not len(folds[count][0][1]) and (trial.variants or trial.config["task.fold"] != ALL_ROWS):
+                raise InputError("The task has no validation rows, and a run chooses by those. Give it some.")
+            key = keys[trial.number] = kinds.setdefault(_shared(trial, task, data), len(kinds))
+            hashes[trial.number] = task.content_hash
+            fewest_rows[key] = min(fewest_rows.get(key, len(task.x)), rows[count])
     groups = []
-    for own in grouped(trials, lambda trial: keys[trial.number]):
-        task, fewest = tasks(own[0].config), fewest_rows[keys[own[0].number]]
-        largest = max((_checked(config, task, fewest) for config in own[0].configs), key=lambda p: p.size)
-        own.sort(key=lambda trial: trial.setting)
-        form = largest.size, largest.sizes, largest.builtin
-        groups.append(Group(own, task.content_hash, task.x.nbytes, len(task.train), *form))
+    for alike in grouped(trials, lambda trial: keys[trial.number]):
+        task = tasks(alike[0].config)
+        form = max(_form(config, task, fewest_rows[keys[alike[0].number]]) for config in alike[0].configs)
+        for own, blocks in _stacks(alike, hashes, max(1, STACK_BYTES // task.x.nbytes)):
+            own.sort(key=lambda trial: (trial.setting, trial.number))
+            groups.append(Group(own, hashes, blocks * task.x.nbytes, len(task.train), *form))
     return groups
 
 
-def _shared(trial: Trial, task: Task) -> str:
+def _stacks(trials: list[Trial], hashes: dict[int, str], most: int) -> Iterator[tuple[list[Trial], int]]:
+    """The trials of up to `most` different blocks of data at a time, and how many blocks that is."""
+    blocks = grouped(trials, lambda trial: hashes[trial.number])
+    for start in range(0, len(blocks), most):
+        some = blocks[start : start + most]
+        yield [trial for block in some for trial in block], len(some)
+
+
+def _shared(trial: Trial, task: Task, data: str) -> str:
     """All that the trials of a job must have in common."""
-    rows = hash(task.train.numpy().tobytes()) if trial.config["train.class_weight"] == "balanced" else None
-    return repr([task.content_hash, task.outputs, rows, *map(shared_by_members, trial.configs)])
+    balanced = trial.config["train.class_weight"] == "balanced"
+    rows = (task.content_hash, hash(task.train.numpy().tobytes())) if balanced else None
+    return repr([data, rows, *map(shared_by_members, trial.configs)])
+
+
+def _form(config: Config, task: Task, fewest_rows: int) -> tuple[int, tuple[int, ...], bool]:
+    """The network's number of weights, its sizes, and whether it is built in."""
+    try:
+        population = _checked(config, task, fewest_rows)
+    except InputError:
+        raise
+    except Exception:  # noqa: BLE001  A user's module broke. Its job meets that too, and records it.
+        return 1, (1, 1), False
+    return population.size, population.sizes, population.builtin
 
 
 def _checked(config: Config, task: Task, fewest_rows: int) -> Population:
@@ -141,12 +170,21 @@ def place(groups: Sequence[Group]) -> list[str]:
     ]
 
 
-def make_plans(groups: Sequence[Group], places: Sequence[str], out: Path, local: bool) -> list[Plan]:
-    """Cut each group to its device's memory, and on this machine's GPUs so that every one has work."""
+def make_plans(
+    groups: Sequence[Group],
+    places: Sequence[str],
+    out: Path,
+    local: bool,
+    workers: Callable[[float, bool], int] | None = None,
+) -> list[Plan]:
+    """Cut each group to its device's memory, and so that every worker, or GPU of this machine, has work."""
     shares = {}
-    if local and "cuda" in places and (cards := len(devices.named("cuda"))) > 1:
-        works = {i: group.work(group.trials) for i, group in enumerate(groups) if places[i] == "cuda"}
-        shares = {i: math.ceil(work * cards / sum(works.values()) - 1e-9) for i, work in works.items()}
+    for own in grouped(range(len(groups)), lambda i: places[i]):
+        works, device = {i: groups[i].work(groups[i].trials) for i in own}, places[own[0]]
+        total = sum(works.values())
+        cards = len(devices.named("cuda")) if local and device == "cuda" else 1
+        count = workers(total, device.startswith("cuda")) if workers else cards
+        shares |= {i: math.ceil(work * count / total - 1e-9) for i, work in works.items()}
     plans: list[Plan] = []
     for i, (group, device) in enumerate(zip(groups, places, strict=True)):
         members = len(group.trials)
@@ -155,7 +193,8 @@ def make_plans(groups: Sequence[Group], places: Sequence[str], out: Path, local:
             room = devices.room(device, members * group.member_bytes + group.data_bytes) - group.data_bytes
         most = min(max(room // group.member_bytes, 1), max(MAX_MEMBERS // group.networks, 1))
         for trials in cut(group.trials, max(math.ceil(members / most), shares.get(i, 1))):
-            plans.append(Plan(out, len(plans), trials, device, group.data_hash, group.work(trials)))
+            data_hash = joint_hash(group.hashes[trial.number] for trial in trials)
+            plans.append(Plan(out, len(plans), trials, device, data_hash, group.work(trials)))
     return plans
 
 

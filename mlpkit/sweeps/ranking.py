@@ -1,7 +1,7 @@
 """Rank settings and choose models, by validation data alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,7 +24,7 @@ LOSS_KEYS = (
     "train.inner_folds",
 )
 # Any other difference between tasks gets its own ranking.
-SAME_QUESTION = ("split_seed", "formants", "columns", "drop", "types", "size", "colour")
+SAME_QUESTION = ("split_seed", "fold", "formants", "columns", "drop", "types", "size", "colour")
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,30 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The settings of one task and target, best first, and the best trial of the best, if any trained."""
+    """The settings of one task and target, best first, and the best trial of the best, if any trained.
+
+    After a cross-validation, `final` is the best setting trained on all rows.
+    """
 
     standings: list[Standing]
     by: tuple[str, ...]
     chosen: Trial | None
+    final: Trial | None = None
+
+    @cached_property
+    def crossed(self) -> bool:
+        return len({trial.config["task.fold"] for trial in self.standings[0].trials}) > 1
+
+    @property
+    def saved(self) -> Trial | None:
+        """The trial whose model the run saves."""
+        return self.final if self.crossed else self.chosen
+
+
+def fold_of(trial: Trial) -> Hashable:
+    """Which rows a trial of a cross-validation is tested on."""
+    fold = trial.config["task.fold"]
+    return None if fold is None else (trial.config.get("task.split_seed"), fold)
 
 
 def criteria(select: str, classification: bool, one_loss: bool = True) -> tuple[str, ...]:
@@ -102,22 +121,32 @@ def best_of(trials: Sequence[Trial], rows: Sequence[Row]) -> Trial | None:
     sound = [(trial, row) for trial, row in zip(trials, rows, strict=True) if row["status"] == "ok"]
     if not sound:
         return None
-    by = criteria(trials[0].config["select"], "val_accuracy" in sound[0][1])
+    by = criteria(
+        trials[0].config["select"], "train_accuracy" in sound[0][1] or "val_accuracy" in sound[0][1]
+    )
     return min(sound, key=lambda pair: (badness(pair[1], by), pair[0].number))[0]
 
 
 def contests(trials: Sequence[Trial]) -> list[list[list[Trial]]]:
     """For each task and target, the trials of each of its settings."""
+    return grouped(grouped(trials, lambda trial: trial.setting), lambda setting: question(setting[0].config))
 
-    def question(setting: list[Trial]) -> str:
-        task = section(setting[0].config, "task")
-        return repr([(key, task[key]) for key in sorted(task) if key not in SAME_QUESTION])
 
-    return grouped(grouped(trials, lambda trial: trial.setting), question)
+def question(config: Config) -> str:
+    """Equal for trials that are ranked together."""
+    task = section(config, "task")
+    return repr([(key, task[key]) for key in sorted(task) if key not in SAME_QUESTION])
 
 
 def rank(settings: list[list[Trial]], rows: dict[int, Row], by: tuple[str, ...]) -> Ranking:
     """A setting comes after those that lost a smaller share of trials: its survivors would flatter it."""
     standings = [Standing(trials, [rows[trial.number] for trial in trials]) for trials in settings]
-    standings.sort(key=lambda one: (-len(one.sound) / len(one.rows), badness(one.means, by)))
+
+    def order(one: Standing) -> tuple[object, ...]:
+        if one.sound:
+            return -len(one.sound) / len(one.rows), badness(one.means, by)
+        dropped = one.rows[0] if one.rows[0]["status"] == "dropped" else {"epochs": -1}
+        return 0, -dropped["epochs"], badness(dropped, by)
+
+    standings.sort(key=order)
     return Ranking(standings, by, best_of(standings[0].trials, standings[0].rows))

@@ -5,8 +5,8 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -32,11 +32,12 @@ from mlpkit.sweeps.building import Tasks
 from mlpkit.sweeps.config import SECTIONS, choices, section, spell
 from mlpkit.sweeps.ensembles import inner_folds
 from mlpkit.sweeps.ranking import HIGHER_IS_BETTER, SAME_QUESTION, Ranking, Standing
-from mlpkit.sweeps.records import Plan, Row
+from mlpkit.sweeps.records import Row
 from mlpkit.sweeps.scoring import answers_of, figures
 from mlpkit.sweeps.trials import REPEATS, Trial
 
 MAX_TROUBLES = 5
+MAX_HASHES = 5
 CURVE_TRIALS = 100  # Of one setting.
 SPLIT_KEYS = tuple(key for key in REPEATS if key != "seed")
 
@@ -52,7 +53,7 @@ class Sources:
     judgement: str
 
 
-def write_report(out: Path, plans: Sequence[Plan], rankings: Sequence[Ranking], sources: Sources) -> None:
+def write_report(out: Path, facts: Mapping[str, Any], rankings: Sequence[Ranking], sources: Sources) -> None:
     rows = [row for ranking in rankings for standing in ranking.standings for row in standing.rows]
     troubles = Counter((row["status"], row["reason"]) for row in rows if row["status"] != "ok")
     modelled = [ranking for ranking in rankings if ranking.chosen][:MAX_MODELS]
@@ -71,7 +72,7 @@ def write_report(out: Path, plans: Sequence[Plan], rankings: Sequence[Ranking], 
         all_contests=len(rankings),
         troubles=troubles.most_common(MAX_TROUBLES),
         commands=_commands(out),
-        facts=_facts(plans, rows),
+        facts=_facts(facts),
     )
     write_whole(out / folder.REPORT, report.html())
 
@@ -182,14 +183,14 @@ def _commands(out: Path) -> dict[str, str]:
     }
 
 
-def _facts(plans: Sequence[Plan], rows: Sequence[Row]) -> dict[str, str]:
-    try:
-        own = version("mlpkit")
-    except PackageNotFoundError:
-        own = "from a checkout"
+def _facts(facts: Mapping[str, Any]) -> dict[str, str]:
+    """From those of run.json."""
+    used = [dict(word.split("=") for word in one.split()) for one in facts["trained_with"]]
+    hashes = [data["hash"][:12] for data in facts["data"]]
+    versions = facts["versions"]
     return {
-        "Engine": ", ".join(sorted({row["engine"] for row in rows if "engine" in row})) or "none",
-        "Device": ", ".join(sorted({plan.device for plan in plans})),
-        "Data hash": ", ".join(dict.fromkeys(plan.data_hash[:12] for plan in plans)),
-        "Versions": f"mlpkit {own}, PyTorch {torch.__version__}",
+        "Engine": ", ".join(sorted({one["engine"] for one in used})) or "none",
+        "Device": ", ".join(sorted({one["device"] for one in used})) or "none",
+        "Data hash": ", ".join(hashes[:MAX_HASHES]) + ", ..." * (len(hashes) > MAX_HASHES),
+        "Versions": f"mlpkit {versions.get('mlpkit', 'from a checkout')}, PyTorch {torch.__version__}",
     }

@@ -9,36 +9,38 @@ from mlpkit.data.decoding import Values
 from mlpkit.data.task import Task
 from mlpkit.predictor import ROWS, Part
 from mlpkit.reporting.answers import blended
+from mlpkit.sweeps.config import Config
 from mlpkit.sweeps.ranking import PARTS
 from mlpkit.sweeps.records import Row
+from mlpkit.sweeps.stacking import Stack
 from mlpkit.training import Result, Training
 
 LEAST_PROBABILITY = 1e-7  # Keeps one sure mistake from making a loss infinite.
 
 
-def outcomes(run: Training, result: Result) -> list[Row]:
+def outcomes(run: Training, result: Result, configs: Sequence[Config]) -> list[Row]:
     """How each member's training ended."""
+    rows = []
     each = zip(result.status, result.reason, result.epochs, result.best_epoch, run.remaining, strict=True)
-    return [
-        {
-            "status": status,
-            "reason": "callback" if left else reason,
-            "engine": result.engine,
-            "epochs": epochs,
-            "best_epoch": best_epoch,
-        }
-        for status, reason, epochs, best_epoch, left in each
-    ]
+    for (status, reason, epochs, best_epoch, left), config in zip(each, configs, strict=True):
+        ending = {"status": status, "reason": "callback" if left else reason}
+        if ending["reason"] == "epochs" and epochs < config["train.epochs"]:
+            ending = {"status": "paused", "reason": ""}
+        rows.append(ending | {"engine": result.engine, "epochs": epochs, "best_epoch": best_epoch})
+    return rows
 
 
-def score_members(run: Training, result: Result, tasks: Sequence[Task]) -> list[Row]:
+def score_members(
+    run: Training, result: Result, configs: Sequence[Config], tasks: Sequence[Task], stack: Stack
+) -> list[Row]:
     """A row for each member of a population whose members are trials."""
-    rows = outcomes(run, result)
-    sound = [member for member, row in enumerate(rows) if row["status"] == "ok"]
+    rows = outcomes(run, result, configs)
+    sound = [member for member, row in enumerate(rows) if row["status"] != "diverged"]
     parts = [dict(zip(PARTS, (task.train, task.validation, task.test), strict=True)) for task in tasks]
     for part in PARTS:
         # A task may have no test rows. Its training rows then stand in, and their score is dropped.
-        scores = run.score([own[part] if len(own[part]) else own["train"] for own in parts])
+        scored = [own[part] if len(own[part]) else own["train"] for own in parts]
+        scores = run.score(list(map(stack.rows, tasks, scored)))
         for name in ("loss", "accuracy") if tasks[0].classification else ("loss",):
             values = scores[name].tolist()
             for member in sound:

@@ -1,4 +1,4 @@
-"""results.csv and summary.csv."""
+"""results.csv, summary.csv and folds.csv."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -33,18 +33,25 @@ def varying(trials: Sequence[Trial]) -> list[str]:
     return list(dict.fromkeys([*(key for trial in trials for key in trial.swept), *following]))
 
 
-def write_tables(
-    out: Path, trials: Sequence[Trial], rows: dict[int, Row], rankings: Sequence[Ranking]
-) -> None:
-    keys = varying(trials)
-    metrics = [name for name in METRICS if any(name in row for row in rows.values())]
+def write_results(out: Path, trials: Sequence[Trial], rows: Sequence[Row], name: str = RESULTS) -> None:
+    keys, metrics = varying(trials), _metrics(rows)
     results = (
-        [trial.number, *_cells(trial, keys), *map(rows[trial.number].get, (*OUTCOME, *metrics))]
-        for trial in trials
+        [trial.number, *_cells(trial, keys), *map(row.get, (*OUTCOME, *metrics))]
+        for trial, row in zip(trials, rows, strict=True)
     )
-    _write(out / RESULTS, ["trial", *keys, *OUTCOME, *metrics], results)
+    _write(out / name, ["trial", *keys, *OUTCOME, *metrics], results)
 
-    keys = [key for key in keys if key not in REPEATS]
+
+def _metrics(rows: Iterable[Row]) -> list[str]:
+    names = set().union(*rows)
+    return [name for name in METRICS if name in names]
+
+
+def write_summary(out: Path, rankings: Sequence[Ranking]) -> None:
+    standings = [standing for ranking in rankings for standing in ranking.standings]
+    trials = sorted((trial for one in standings for trial in one.trials), key=lambda trial: trial.number)
+    keys = [key for key in varying(trials) if key not in REPEATS]
+    metrics = _metrics(row for standing in standings for row in standing.rows)
     summary = (
         [
             place,

@@ -13,12 +13,14 @@ from rich.table import Table
 
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.config import Config, spell
-from mlpkit.sweeps.jobs import Progress
+from mlpkit.sweeps.fitting import Progress
 from mlpkit.sweeps.ranking import Ranking, Standing
-from mlpkit.sweeps.records import Plan, Row
+from mlpkit.sweeps.records import FINISHED, Plan, Row
 
+LOST = ("failed", "diverged")
 SHOWN_SETTINGS = 5
 SHOWN_REASONS = 3
+SHOWN_LOSSES = 10  # As they happen.
 LINE_SECONDS = 10.0  # Between lines of progress where there is no terminal to draw a bar on.
 
 
@@ -35,6 +37,20 @@ def show_accounts(accounts: Sequence[str]) -> None:
         _console().print(account)
 
 
+def show_resumed(out: Path, kept: int, trials: int) -> None:
+    _console(stderr=True).print(
+        f"Going on in {folder.short(out)}: {kept:,} of {_count(trials, 'trial')} done"
+    )
+
+
+def show_stopped(out: Path, rows: Sequence[Row]) -> None:
+    done = sum(row["status"] in FINISHED for row in rows)
+    _console(stderr=True).print(
+        f"Stopped with {done:,} of {_count(len(rows), 'trial')} done. "
+        f"To go on, run the same command with {shlex.quote(f'out={folder.short(out)}')}."
+    )
+
+
 class Bar:
     """Call it with each job's `Progress`."""
 
@@ -44,6 +60,7 @@ class Bar:
         self.reached = dict.fromkeys(self.shares, 0.0)
         self.done, self.said = 0.0, time.monotonic()
         self.places: set[str] = set()
+        self.losses = 0
         self.console = _console(stderr=True)
         columns = (*rich.progress.Progress.get_default_columns(), rich.progress.TimeElapsedColumn())
         self.bar = rich.progress.Progress(
@@ -55,7 +72,16 @@ class Bar:
         form = f"as {_count(len(plans), 'population')}"
         if networks > trials:
             form = f"of {_count(networks, 'network')}{' in all' * (trials > 1)}"
-        self.console.print(f"Training {_count(trials, 'trial')} {form}")
+        pause = "" if plans[0].until is None else f", up to epoch {plans[0].until:,}"
+        self.console.print(f"Training {_count(trials, 'trial')} {form}{pause}")
+
+    def lost(self, first: int, count: int, status: str, reason: str) -> None:
+        self.losses += 1
+        if self.losses <= SHOWN_LOSSES:
+            who = f"Trial {first}" + f" and {count - 1:,} more" * (count > 1)
+            self.console.print(f"{who} {status}{f': {reason}' * (status == 'failed')}")
+        elif self.losses == SHOWN_LOSSES + 1:
+            self.console.print(f"More trials are lost. {folder.RESULTS} lists them.")
 
     def __enter__(self) -> Self:
         if self.console.is_interactive:
@@ -83,10 +109,12 @@ def show_results(
     out: Path,
     rankings: Sequence[Ranking],
     rows: Sequence[Row],
+    fresh: Sequence[Row],
     places: Sequence[str],
     seconds: float,
     judgement: str,
 ) -> None:
+    """`fresh` are the rows of the trials that this process trained."""
     console = _console()
     for ranking in rankings:
         if ranking.chosen:
@@ -95,20 +123,26 @@ def show_results(
             console.width = console.width if console.is_terminal else 10_000
             console.print(f"\nBest settings by {ranking.by[0]}, of {len(ranking.standings):,}:")
             console.print(table, soft_wrap=False)
-            path = folder.trial_model(out, ranking.chosen.number) if rankings[1:] else out / folder.MODEL
-            console.print(
-                f"Chose trial {ranking.chosen.number}{_words(ranking.chosen.swept)}: {folder.short(path)}"
-            )
+        if trial := ranking.saved:
+            path = folder.trial_model(out, trial.number) if rankings[1:] else out / folder.MODEL
+            what = f"Chose trial {trial.number}{_words(trial.swept)}"
+            if trial.final:
+                what = f"Trained the best setting{_words(trial.label)} on all rows, as trial {trial.number}"
+            console.print(f"{what}: {folder.short(path)}")
     if judgement:
         console.print(f"\n{'The first of these models. ' * bool(rankings[1:])}{judgement}")
-    troubles = Counter((row["status"], row["reason"]) for row in rows if row["status"] != "ok")
+    troubles = Counter((row["status"], row["reason"]) for row in rows if row["status"] in LOST)
     for (status, reason), count in troubles.most_common(SHOWN_REASONS):
         advice = ". Try a lower optim.lr." if status == "diverged" else f": {reason}"
         _console(stderr=True).print(f"{_count(count, 'trial')} {status}{advice}")
-    trained = sum(row["status"] == "ok" for row in rows)
+    trained = sum(row["status"] == "ok" for row in fresh)
+    before = sum(row["status"] == "ok" for row in rows) - trained
+    kept = f" Kept {before:,} from before." if before else ""
     where = f", {' and '.join(places)}" if places else ""
-    console.print(f"\nTrained {_count(trained, 'trial')} in {seconds:.1f} s{where}.")
+    console.print(f"\nTrained {_count(trained, 'trial')} in {seconds:.1f} s{where}.{kept}")
     console.print(f"Results: {folder.short(out / folder.RESULTS)}")
+    if any(ranking.crossed and ranking.chosen for ranking in rankings):
+        console.print(f"Each fold: {folder.short(out / folder.FOLDS)}")
     if judgement:
         console.print(f"Held-out predictions: {folder.short(out / folder.PREDICTIONS)}")
     if (out / folder.REPORT).exists():

@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
-from mlpkit.sweeps.config import AUTO, Config, choices
+from mlpkit.errors import InputError
+from mlpkit.sweeps.config import AUTO, Config, choices, spell
 from mlpkit.sweeps.defaults import read, settle
 
-BINS = "bins"  # The one key that a variant has and a config has not.
+# The keys that a variant has and a config has not.
+BINS = "bins"
+PART = "part"  # Which network of `model.init` it starts from.
+BUILT_IN = ("model._target_", "model.hidden", "model.activation", "model.output")  # Into a saved network.
+FURTHER_LR = 0.001  # For Adam, on a network that has learned already.
 FOLDS = 5
 USUAL_ROWS = 1000  # For which conf/ensembles.yaml is written.
 MANY_ROWS = 100_000  # From here one split judges well enough, and its network gets the time of several.
@@ -15,33 +20,62 @@ BINNED_VALUES = 2**25
 
 @dataclass(frozen=True)
 class Shape:
-    """What defaults depend on in a task. `rows` leaves out the test rows; `numbers` can be cut into bins."""
+    """What defaults depend on in a task. `rows` leaves out the test rows; `numbers` can be cut into bins.
+
+    `saved` has the keys that each network of `model.init` was built with.
+    """
 
     classification: bool
     rows: int = USUAL_ROWS
     inputs: int = 1
     numbers: int = 0
+    saved: tuple[Config, ...] = ()
 
 
 def settle_trial(config: Config, shape: Shape) -> tuple[Config, list[Config]]:
     """The trial's config, with `auto` where its variants differ, and those. One plain network has none."""
     chosen = choices(config)
     recipe = read("ensembles.yaml").get(chosen["task"], {}).get(chosen["model"])
-    ensemble = bool(recipe) if config["ensemble"] == AUTO else config["ensemble"]
+    ensemble = config["ensemble"]
+    if ensemble == AUTO:  # An ensemble for each row of a hold-one-out would take far too long.
+        ensemble = len(shape.saved) > 1 if shape.saved else bool(recipe) and config["task.folds"] != "loo"
     folds = config["train.inner_folds"]
     if folds == AUTO:
-        folds = FOLDS if ensemble and shape.rows < MANY_ROWS else 1
+        folds = FOLDS if ensemble and not shape.saved and shape.rows < MANY_ROWS else 1
     config = config | {"ensemble": ensemble, "train.inner_folds": folds}
     offers = [recipe["shared"] | own for own in recipe["variants"]] if recipe else []
-    variants = [_variant(config, offer, shape) for offer in (offers if ensemble else offers[:1])]
+    if shape.saved:
+        variants = _continued(config, shape)
+    else:
+        variants = [_variant(config, offer, shape) for offer in (offers if ensemble else offers[:1])]
     variants = list({repr(one): one for one in variants}.values()) or [settle(config, shape.classification)]
     first = variants[0]
     shared = {
         key: first[key] if all(one.get(key) == first[key] for one in variants) else AUTO
         for key in first
-        if key != BINS
+        if key not in (BINS, PART)
     }
     return shared, variants if ensemble or folds > 1 else []
+
+
+def _continued(config: Config, shape: Shape) -> list[Config]:
+    """A variant for each saved network, which has the say over its own form."""
+    if shape.saved[1:] and not config["ensemble"]:
+        raise InputError(f"model.init holds an ensemble of {len(shape.saved)} networks. Drop ensemble=false.")
+    variants = []
+    for part, form in enumerate(shape.saved):
+        if choices(form)["model"] != choices(config)["model"]:
+            raise InputError(f"model.init holds another kind of network. Set model={choices(form)['model']}.")
+        offer = form | ({"optim.lr": FURTHER_LR} if config["optim.name"] == "adam" else {})
+        open_keys = {key: value for key, value in offer.items() if config.get(key) == AUTO}
+        settled = settle(config | open_keys, shape.classification)
+        for key in BUILT_IN:
+            if key in form and settled.get(key, form[key]) != form[key]:
+                raise InputError(
+                    f"model.init has {key}={spell(form[key])}, got {spell(settled[key])}. Leave {key} out."
+                )
+        variants.append(settled | {PART: part})
+    return variants
 
 
 def _variant(config: Config, offer: Config, shape: Shape) -> Config:

@@ -13,14 +13,19 @@ from omegaconf import DictConfig
 class PopulationSweeperConf:
     _target_: str = "hydra_plugins.mlpkit_sweeper.PopulationSweeper"
     params: dict[str, Any] | None = None
+    # docs/search.md explains these, and mlpkit checks them.
+    n_trials: Any = None
+    halving: Any = False
+    seed: Any = 0
+    round: Any = None
 
 
 ConfigStore.instance().store("population", PopulationSweeperConf, group="hydra/sweeper", provider="mlpkit")
 
 
 class PopulationSweeper(Sweeper):
-    def __init__(self, params: Any = None) -> None:
-        """`params` is read from the config, where its interpolations are still unresolved."""
+    def __init__(self, **options: Any) -> None:
+        """They are read from the config, where the interpolations in `params` are still unresolved."""
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self.context, self.master = hydra_context, config

@@ -36,7 +36,6 @@ MISTAKES = {
     "-m seed=range(3": "Check its brackets",
     "-m seed=range(1000000000000)": "at most 1,000,000 trials",
     "-m seed=range(2000) train.epochs=range(2000)": "at most 1,000,000 trials",
-    "-m optim.lr=interval(0,1)": "no list of values",
     "task.split_seed=${sed}": "sed",
     "~train.epochs": "lacks train.epochs",
     "device=gpu": "device must be auto, cpu, cuda",

@@ -236,9 +236,9 @@ def test_the_basic_sweeper_gives_the_same_results_a_folder_a_trial():
 
 
 def test_another_launcher_gets_all_it_needs_from_the_plan_file(monkeypatch):
-    from mlpkit.sweeps import sweeper
+    from mlpkit.sweeps import launchers
 
     line = "-m task=points model.hidden=2,[3,2] seed=0,1 train.epochs=2 device=cpu"
     rows = run(line)
-    monkeypatch.setattr(sweeper, "BASIC_LAUNCHER", "none")
+    monkeypatch.setattr(launchers, "BASIC_LAUNCHER", "none")
     assert run(line, out="remote") == rows

@@ -28,10 +28,13 @@ from mlpkit.sweeps import folder, sweeper
 from mlpkit.sweeps.config import choices, nest, spell, suggest
 from mlpkit.sweeps.grid import Composed, Grid
 from mlpkit.sweeps.overrides import quote, readable
+from mlpkit.sweeps.pools import BASIC_LAUNCHER
 from mlpkit.sweeps.repeat import PRIMARY
 from mlpkit.sweeps.variants import Shape, settle_trial
 
 POPULATION_SWEEPER = "hydra_plugins.mlpkit_sweeper.PopulationSweeper"
+BASIC_SWEEPER = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
+EXTRAS = {"joblib": "joblib", "ray": "ray", "submitit_local": "submitit", "submitit_slurm": "submitit"}
 
 
 def train(arguments: Sequence[str]) -> int:
@@ -73,9 +76,9 @@ def _show_settled(hydra: Hydra, name: str, overrides: list[str]) -> None:
     _import_from(master)
     config, shape = Composed(master).config({}), Shape(classification=True)
     if choices(config)["task"] == "own" or "task.path" in config:
-        from mlpkit.sweeps.building import Tasks, shape_of
+        from mlpkit.sweeps.building import Tasks
 
-        shape = shape_of(Tasks()(config))
+        shape = Tasks().shape(config)
     config, variants = settle_trial(config, shape)
     print(OmegaConf.to_yaml(nest(config)), end="")
     for variant in variants:
@@ -101,7 +104,9 @@ def _run(hydra: Hydra, name: str, overrides: list[str], multirun: bool) -> int:
     ]
     outline = [str(one.input_line) for one in parsed if not any(one is value for value in values)]
     master = loader.load_configuration(name, outline, RunMode.MULTIRUN)
-    multirun = multirun or master.hydra.mode == RunMode.MULTIRUN
+    # Without -m, Hydra would pass over a launcher in silence, and train on this machine.
+    launched = master.hydra.launcher._target_ != BASIC_LAUNCHER
+    multirun = multirun or launched or master.hydra.mode == RunMode.MULTIRUN
     if swept and not multirun:
         raise InputError(
             f"{swept[0]} has several values. Add -m to sweep, or write a list as [a,b] and text as \"'a,b'\"."
@@ -150,7 +155,11 @@ def _attempt(cfg: DictConfig) -> Any:
 def _check(hydra: Hydra, master: DictConfig, overrides: list[str]) -> None:
     """Find the mistakes that Hydra's own sweeper would meet only after it has begun to write."""
     own = [word for word in overrides if not word.lstrip("+~").startswith(("hydra.", "hydra/"))]
-    out = Grid(hydra.config_loader, master, own).proposals[0].config["out"]
+    grid = Grid(hydra.config_loader, master, own)
+    for axis in grid.axes:
+        if axis.interval and master.hydra.sweeper._target_ == BASIC_SWEEPER:
+            raise InputError(f"{axis.override.input_line} needs a search. Leave out hydra/sweeper=basic.")
+    out = grid.proposals()[0].config["out"]
     folder.check_free(Path(out or folder.new_name()).expanduser())
 
 
@@ -182,6 +191,10 @@ def _short_errors() -> Iterator[None]:
         yield
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
+        if group == "hydra/launcher" and name in EXTRAS:
+            raise InputError(
+                f"{group}={name} is not installed. Run: pip install 'mlpkit[{EXTRAS[name]}]'"
+            ) from error
         if not error.options:
             raise InputError(
                 f"There is no config {error.missing_cfg_file}. Is its folder in --config-dir?"

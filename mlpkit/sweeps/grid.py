@@ -6,22 +6,21 @@ The rest, plain values of existing keys, are then set in a copy.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, OverrideType, RangeSweep, Transformer
 from omegaconf import DictConfig, OmegaConf
 
-from mlpkit.errors import InputError
+from mlpkit.sweeps.axes import Axis
 from mlpkit.sweeps.config import COMMON, OWNERS, Config, checked, flatten, spell, unknown_key
 from mlpkit.sweeps.defaults import automatic
 from mlpkit.sweeps.repeat import Outline
-from mlpkit.sweeps.trials import Proposal
+from mlpkit.sweeps.trials import Proposal, check_size
 
-MAX_TRIALS = 1_000_000
+Among = Mapping[int, Sequence[int]]  # For some axes, the only positions to take.
 
 
 class Composed:
@@ -59,56 +58,36 @@ class Composed:
 
 
 @dataclass(frozen=True)
-class Axis:
-    """One override and the values that it takes."""
+class Branch:
+    """One choice of config groups: the other axes that act on it, and which of those set plain values."""
 
-    override: Override
-    texts: list[str]  # Each as an override of its own.
-    values: list[Any]
-    required: bool  # An experiment's is not: the command line may leave it no trial to act on.
-
-    @property
-    def key(self) -> str:
-        return self.override.key_or_group
-
-    @property
-    def changes(self) -> bool:
-        return self.override.type == OverrideType.CHANGE
-
-    @classmethod
-    def read(cls, override: Override, required: bool) -> "Axis":
-        if not override.is_sweep_override():
-            return cls(override, [str(override.input_line)], [override.value()], required)
-        if not override.is_discrete_sweep():
-            raise InputError(
-                f"{override.input_line} is no list of values. Use a,b,c or range(start,stop,step)."
-            )
-        sweep = override.value()
-        if isinstance(sweep, RangeSweep):
-            if not sweep.step:
-                raise InputError(f"{override.input_line} has a step of 0.")
-            _check_size((sweep.stop - sweep.start) / sweep.step)  # type: ignore[operator]
-        items: list[Any] = list(override.sweep_iterator())
-        if not items:
-            raise InputError(f"{override.input_line} has no values.")
-        texts = [f"{override.get_key_element()}={Transformer.str(item)}" for item in items]
-        return cls(override, texts, [Override._convert_value(item) for item in items], required)
+    acting: list[int]
+    plain: list[int]
 
 
 class Grid:
-    """Every combination of `arguments` and `hydra.sweeper.params`, in Hydra's order."""
+    """The combinations of `arguments` and `hydra.sweeper.params`."""
 
     def __init__(self, loader: ConfigLoader, master: DictConfig, arguments: Sequence[str]) -> None:
         self.loader, self.master = loader, master
         self.composed: dict[tuple[str, ...], Composed] = {}
-        self.outlines: list[Outline] = []
+        self.outlines: dict[tuple[str, ...], Outline] = {}
         sweeper: Any = OmegaConf.to_container(master.hydra.sweeper)
         params = [f"{key}={spell(value)}" for key, value in (sweeper.get("params") or {}).items()]
         parsed = OverridesParser.create(loader).parse_overrides([*params, *arguments])
         by_key = {o.get_key_element(): Axis.read(o, i >= len(params)) for i, o in enumerate(parsed)}
         self.axes = list(by_key.values())
         self.groups = {axis.key for axis in self.axes if self._names_group(axis)}
-        self.proposals = [proposal for _, proposal in sorted(self._expand(), key=lambda pair: pair[0])]
+        self.choosing = [i for i, axis in enumerate(self.axes) if self._is_group(axis)]
+        self.branches = self._branches()
+
+    def proposals(self, among: Among | None = None) -> list[Proposal]:
+        """In Hydra's order."""
+        return [proposal for _, proposal in sorted(self._expand(among or {}), key=lambda pair: pair[0])]
+
+    def branch(self, chosen: dict[int, int]) -> Branch:
+        """`chosen` has a position for each axis in `choosing`."""
+        return self.branches[self._texts(chosen)]
 
     def params(self) -> dict[str, str]:
         """The overrides that `outlines` do not all hold, as `hydra.sweeper.params` would give them."""
@@ -116,7 +95,7 @@ class Grid:
         for axis in self.axes:
             holders = [composed.has(axis.key) for composed in self.composed.values()]
             partial = axis.changes and not self._is_group(axis) and any(holders) and not all(holders)
-            if len(axis.values) > 1 or partial:
+            if axis.varies or partial:
                 key = axis.override.get_key_element()
                 # The outlines hold an added key already.
                 again = "+" if axis.override.is_add() and not self._is_group(axis) else ""
@@ -139,30 +118,39 @@ class Grid:
     def _texts(self, picks: dict[int, int]) -> tuple[str, ...]:
         return tuple(self.axes[axis].texts[picks[axis]] for axis in sorted(picks))
 
-    def _picks(self, axes: Sequence[int]) -> Iterator[dict[int, int]]:
+    def _positions(self, axes: Sequence[int], among: Among) -> list[Sequence[int]]:
+        return [among.get(axis, range(len(self.axes[axis].values))) for axis in axes]
+
+    def _picks(self, axes: Sequence[int], among: Among) -> Iterator[dict[int, int]]:
         """Each way to pick a value's position on each of `axes`."""
-        for positions in itertools.product(*(range(len(self.axes[axis].values)) for axis in axes)):
+        for positions in itertools.product(*self._positions(axes, among)):
             yield dict(zip(axes, positions, strict=True))
 
-    def _expand(self) -> Iterator[tuple[list[int], Proposal]]:
-        groups = [i for i, axis in enumerate(self.axes) if self._is_group(axis)]
-        others = [i for i in range(len(self.axes)) if i not in groups]
-        branches = [(picks, self._compose(picks)) for picks in self._picks(groups)]
-        acting = [[i for i in others if self._applies(self.axes[i], base)] for _, base in branches]
-        for i in set(others).difference(*acting):
+    def _branches(self) -> dict[tuple[str, ...], Branch]:
+        others = [i for i in range(len(self.axes)) if i not in self.choosing]
+        branches = {}
+        for chosen in self._picks(self.choosing, {}):
+            base = self._compose(chosen)
+            acting = [i for i in others if self._applies(self.axes[i], base)]
+            plain = [i for i in acting if self._is_plain(self.axes[i], base)]
+            branches[self._texts(chosen)] = Branch(acting, plain)
+        for i in set(others).difference(*(branch.acting for branch in branches.values())):
             if self.axes[i].required or self.axes[i].key not in OWNERS:
-                known = [key for _, base in branches for key in base.raw]
+                known = [key for base in self.composed.values() for key in base.raw]
                 raise unknown_key(self.axes[i].key, [*known, "task", "model", "optim", "experiment"])
-        _check_size(sum(math.prod(len(self.axes[i].values) for i in axes) for axes in acting))
+        return branches
 
-        for (chosen, base), axes in zip(branches, acting, strict=True):
-            plain = [i for i in axes if self._is_plain(self.axes[i], base)]
-            for structure in self._picks([i for i in axes if i not in plain]):
+    def _expand(self, among: Among) -> Iterator[tuple[list[int], Proposal]]:
+        branches = [(picks, self.branch(picks)) for picks in self._picks(self.choosing, among)]
+        check_size(sum(math.prod(map(len, self._positions(one.acting, among))) for _, one in branches))
+        for chosen, branch in branches:
+            for structure in self._picks([i for i in branch.acting if i not in branch.plain], among):
                 composed = self._compose(chosen | structure)
-                fixed = [self.axes[i] for i in plain if len(self.axes[i].values) == 1]
-                values = composed.raw | {axis.key: axis.values[0] for axis in fixed}
-                self.outlines.append(Outline(values, dict(composed.cfg.hydra.runtime.choices)))
-                for own in self._picks(plain):
+                if (texts := self._texts(chosen | structure)) not in self.outlines:
+                    fixed = [self.axes[i] for i in branch.plain if not self.axes[i].varies]
+                    values = composed.raw | {axis.key: axis.values[0] for axis in fixed}
+                    self.outlines[texts] = Outline(values, dict(composed.cfg.hydra.runtime.choices))
+                for own in self._picks(branch.plain, among):
                     picks = chosen | structure | own
                     config = composed.config(
                         {self.axes[i].key: self.axes[i].values[n] for i, n in own.items()}
@@ -170,7 +158,7 @@ class Grid:
                     swept = {
                         axis.key: axis.values[picks[i]]
                         for i, axis in enumerate(self.axes)
-                        if i in picks and len(axis.values) > 1
+                        if i in picks and axis.varies
                     }
                     order = [picks.get(i, 0) for i in range(len(self.axes))]
                     yield order, Proposal(config, swept, self._texts(picks))
@@ -198,10 +186,3 @@ class Grid:
 
 def _overlap(one: Axis, other: Axis) -> bool:
     return f"{one.key}.".startswith(f"{other.key}.") or f"{other.key}.".startswith(f"{one.key}.")
-
-
-def _check_size(trials: float) -> None:
-    if trials > MAX_TRIALS:
-        raise InputError(
-            f"A sweep can have at most {MAX_TRIALS:,} trials, got {trials:,.0f}. Sweep fewer values."
-        )

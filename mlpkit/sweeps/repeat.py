@@ -14,6 +14,7 @@ from mlpkit.sweeps.trials import Trial
 
 PRIMARY = "mlpkit"
 GROUPS = ("model", "optim", "task")
+SEARCH_KEYS = ("n_trials", "halving", "seed", "round")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ def describe(
         own["searchpath"] = folders
     if params:
         own |= {"mode": "MULTIRUN", "sweeper": {"params": dict(params)}}
+        own["sweeper"] |= {key: value for key in SEARCH_KEYS if (value := hydra.sweeper.get(key))}
     values = nest(dict(_shared(outlines, params, trials))) | ({"hydra": own} if own else {})
     text = OmegaConf.to_yaml({"defaults": [PRIMARY, "_self_", *chosen]} | values)
     return f"# Repeat this run with: mlpkit train config.yaml\n{text}"

@@ -57,14 +57,14 @@ def run(
     lesson.claim("Week 03, Limit of Perceptron", claim, "any function is approximated", means[4], below(0.05))
 
     lesson.say(
-        f"Now each seed gets only {examples} points of its own, with noise of standard deviation {noise:g}. A "
-        "network with units to spare uses them on the noise, and pays for it on new points."
+        f"Now each seed gets {examples} points of its own, with noise of standard deviation {noise:g}. Where "
+        "points are few and noisy, spare units can follow the noise, at a cost on new points."
     )
     generator = torch.Generator().manual_seed(0)
     x = 6 * torch.rand(SEEDS + 40, examples, 1, generator=generator) - 3
     y = target(x) + noise * torch.randn(x.shape, generator=generator)
     rows = np.arange(SEEDS * examples).reshape(SEEDS, examples)  # The other 40 sets are the test.
-    title = "Training error falls while test error turns up"
+    title = f"Training and test error with {examples} examples"
     figure, (left, right) = panels(title, 2, "x", "y")
     left.plot(LINE, target(LINE), color="0.8", linestyle="-", linewidth=5, label="Target")
     train, test = np.zeros((2, SEEDS, len(WIDTHS)))
@@ -81,9 +81,16 @@ def run(
     band(right, WIDTHS, test, "Test", marker="s")
     right.set(xlabel="Hidden units", ylabel="RMSE")
     doubling(right, WIDTHS)
-    lesson.figure("noisy", figure, f"Left: seed 0. Right: the mean of {SEEDS} seeds and their middle 80%.")
+    best = test.mean(0).argmin()
+    caption = (
+        f"Left: seed 0. Right: the mean of {SEEDS} seeds and their middle 80%. Test error is lowest at width "
+        f"{WIDTHS[best]}."
+    )
+    lesson.figure("noisy", figure, caption)
     claim = "Mean training RMSE with 1, 4 and 32 units"
     lesson.claim("Magdon-Ismail 14", claim, "approximation improves", train.mean(0)[[0, 2, 5]], falling())
     claim = "Mean test RMSE with 32 units, over the lowest at any width"
-    ratio = test.mean(0)[-1] / test.mean(0).min()
-    lesson.claim("Magdon-Ismail 14", claim, "generalisation worsens", ratio, at_least(1.1))
+    ratio = test.mean(0)[-1] / test.mean(0)[best]
+    lesson.claim(
+        "Magdon-Ismail 14; Week 03, Architecture", claim, "too many units overfit", ratio, at_least(1.1)
+    )

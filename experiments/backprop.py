@@ -102,4 +102,5 @@ def run(
     left.legend(ncols=2)
     right.plot(errors)
     right.set(ylabel="Error, summed over the examples", ylim=(0, None))
-    lesson.figure("weights", figure, "One pass changes little. Learning takes hundreds.")
+    caption = f"The error is {errors[0]:.3g} in the first epoch, and {errors[-1]:.3g} in the last."
+    lesson.figure("weights", figure, caption)

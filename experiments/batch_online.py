@@ -39,7 +39,7 @@ def run(lesson: Lesson, rate: Annotated[float, Between(0, 10)] = 0.5) -> None:
         f"two together. The batch rate, {batch_rate:g} on the mean gradient, is the best of {BATCH_RATES} on "
         f"validation rows; the others use {rate:g}."
     )
-    title = "Online learning needs far fewer presentations"
+    title = "Accuracy for the same number of examples presented"
     figure, (panel,) = panels(title, 1, "Examples presented", "Validation accuracy (%)")
     for name, result in (("Batch", batch), ("Online, many epochs", online)):
         curves = 100 * result.history["val_accuracy"]

@@ -17,9 +17,9 @@ def run(lesson: Lesson, depth: Annotated[int, Between(1, 20)] = 4) -> None:
     x, low, high = iris.data[:, 2:], (0.5, 0), (7.5, 2.8)
     tree = DecisionTreeClassifier(max_depth=depth, random_state=0).fit(x, iris.target)
     network = ThresholdNetwork.from_tree(tree)
-    _, tests, leaves, _ = network.sizes
+    leaves = network.sizes[2]
     lesson.say(
-        f"A tree fitted to Fisher's irises has {tests} tests and {leaves} leaves. Each test becomes a unit. Each "
+        f"A tree fitted to Fisher's irises has {leaves} leaves. Each of its tests becomes a unit. Each "
         "leaf becomes an AND of the tests on the way to it, and each species an OR of its leaves."
     )
     figure, axes = panels("A tree and the network made from it", 2, "Petal length (cm)", "Petal width (cm)")
@@ -56,7 +56,8 @@ def run(lesson: Lesson, depth: Annotated[int, Between(1, 20)] = 4) -> None:
         "the same expressive power",
         (copy.predict(new) != slanted.classify(new).numpy()).sum(),
         exactly(0),
-        slip="Networks and trees have the same power only on bits. On real inputs, a tree that tests one input "
-        "at a time can only approach a slanted cut with ever finer stairs, where a single unit is exact.",
+        slip="That networks and trees have the same power is right for bits, the slide's topic, but it does not "
+        "carry over to real inputs. A tree that tests one input at a time can only approach a slanted cut with "
+        "ever finer stairs, where a single unit is exact.",
         always=True,
     )

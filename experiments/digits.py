@@ -43,8 +43,9 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 1000)] = 120) -> None:
     chosen: Any = result.networks[int(result.history["val_loss"][:, -1].argmin())]
     lesson.say(
         f"How is it trained? From small random weights, the five steps of backpropagation are applied to each of "
-        f"{len(task.train):,} digits in turn, for {EPOCHS} epochs, with one pixel in twenty blanked at random. And "
-        "how does it recognise? One pass forward, and the largest output names the digit. On "
+        f"{len(task.train):,} digits in turn, for {EPOCHS} epochs. We add momentum 0.3, let the rate fade "
+        "from 0.5, and blank one pixel in twenty at random. And how does it recognise? One pass forward, and "
+        "the largest output names the digit. On "
         f"{len(task.test)} new digits, {SEEDS} seeds get {spread(scores)} right."
     )
     figure, (left, right) = panels("Learning the digits", 2, "Epoch", "Accuracy (%)")

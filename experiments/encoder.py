@@ -42,8 +42,8 @@ def run(
         first.append(result.network(0))
 
     lesson.say(
-        f"The target is the input itself: one of eight bits is on. With only {hidden} hidden units between, the "
-        "network has to invent a short name for each input. Nobody tells it what the names should be."
+        "The target is the input itself: one of eight bits is on. It must pass through a hidden layer of width "
+        f"{hidden}, so the network has to invent a name for each input. Nobody tells it what the names should be."
     )
     figure, (left, right) = panels(
         f"An 8-{hidden}-8 network learning, seed 0", 2, "Epoch", "Sum of squared errors"
@@ -57,7 +57,7 @@ def run(
         right.plot(times, values, label=str(unit))
     right.set(title="The hidden values for 01000000", ylabel="Hidden value", ylim=(-0.02, 1.02))
     right.legend(title="Hidden unit", ncols=1 + hidden // 5)
-    lesson.figure("learning", figure, "The outputs are learned one after another, as their names move apart.")
+    lesson.figure("learning", figure, "An output's error falls once its input's name stands apart.")
 
     codes = torch.stack([code(network) for network in result.networks])
     figure, (panel,) = panels("The learned code, seed 0", 1, "Input", "Hidden unit")
@@ -74,7 +74,7 @@ def run(
     binary = np.mean([len(own.round().unique(dim=0)) == 8 for own in codes])
     lesson.say(
         f"The code is often said to be binary. Rounding the hidden values gives eight different patterns for "
-        f"{binary:.0%} of {SEEDS} seeds; the others also use values in between."
+        f"{binary:.0%} of {SEEDS} seeds."
     )
 
     learned = (answers(result.networks, X) == np.arange(8)).all(1).mean()

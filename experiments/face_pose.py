@@ -28,9 +28,7 @@ def weights(stages: dict[str, Any], poses: tuple[Any, ...]) -> Any:
     for (*axes, last), (stage, network) in zip(figure.subplots(2, hidden + 1), stages.items(), strict=True):
         for unit, (panel, values) in enumerate(zip(axes, network.weights[0], strict=True), 1):
             panel.imshow(values.numpy().reshape(30, 32), **SHADES)
-            panel.set(
-                title=f"Hidden unit {unit}, {stage}", xlabel="Column", ylabel="Row", xticks=[], yticks=[]
-            )
+            panel.set(title=f"Unit {unit}, {stage}", xlabel="Column", ylabel="Row", xticks=[], yticks=[])
         image = last.imshow(
             np.c_[network.weights[1].numpy(), network.biases[1].numpy()], aspect="auto", **SHADES
         )
@@ -42,10 +40,26 @@ def weights(stages: dict[str, Any], poses: tuple[Any, ...]) -> Any:
     return figure
 
 
+def explain_expression(lesson: Lesson, networks: list[Any]) -> None:
+    task = faces("expression")
+    sitting = np.c_[faces("person").y, faces("pose").y, faces("sunglasses").y]
+    twinned = (sitting[task.test][:, None] == sitting[task.train]).all(2).any(1)
+    seen, twins, others = (
+        accuracy(networks, task, rows).mean()
+        for rows in (task.train, task.test[twinned], task.test[~twinned])
+    )
+    lesson.say(
+        f"Guessing gets a quarter of the expressions right, and a network can do worse. Ours get {seen:.0%} of "
+        "their training pictures right. But a person sat in each pose, with and without sunglasses, once for each "
+        f"expression. So {twinned.sum()} test pictures have a near twin in training with another label. A "
+        f"network that learns pictures by heart gives the twin's label, and ours score {twins:.0%} on those. On "
+        f"the other {len(task.test) - twinned.sum()} they score {others:.0%}."
+    )
+
+
 def run(lesson: Lesson, hidden: Annotated[int, Between(1, 6)] = 3) -> None:
     task, people = faces(), faces("person")
     networks = trained(task, hidden, seeds=20)
-    pose = accuracy(networks, task, task.test)
     lesson.say(
         f"Mitchell's photographs have 960 pixels, each an input, and {hidden} hidden units feed four outputs, "
         f"one a pose. The slides give no recipe, so we use his textbook's: online learning on {len(task.train)} "
@@ -53,44 +67,44 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 6)] = 3) -> None:
         "and spread. A hidden unit has a weight for every pixel, so its weights can be seen as a picture."
     )
     stages = {"epoch 1": trained(task, hidden, 1, epochs=1)[0], "epoch 100": networks[0]}
-    caption = "Black is -1 or less, and white is 1 or more. The large weights gather on the face and hair."
+    caption = "Black is -1 or less, and white is 1 or more. Each picture is one hidden unit."
     lesson.figure("weights", weights(stages, task.decoding.names), caption)
     said = answers(networks[:1], task.x[task.test])[0]
     figure = confusion_matrix(task.y[task.test].numpy(), said, task.decoding.names)
     lesson.figure("confusion", figure, "Seed 0, on pictures that it has not seen.")
 
-    rows, scores = (
-        [["Pose", hidden, 20, spread(pose), f"{task.y[task.test].bincount().max() / len(task.test):.1%}"]],
-        {},
-    )
+    rows, scores, learned = [], {}, {}
     for name, other, width in (
+        ("Pose", task, hidden),
         ("Pose, of people never seen", faces(split="people"), hidden),
         ("Person", people, 20),
         ("Sunglasses", faces("sunglasses"), hidden),
         ("Expression", faces("expression"), 20),
     ):
-        scores[name] = accuracy(trained(other, width, seeds=8), other, other.test)
+        learned[name] = networks if other is task else trained(other, width, seeds=8)
+        scores[name] = accuracy(learned[name], other, other.test)
         commonest = other.y[other.test].bincount().max() / len(other.test)
-        rows.append([name, width, 8, spread(scores[name]), f"{commonest:.1%}"])
+        rows.append([name, width, len(learned[name]), spread(scores[name]), f"{commonest:.1%}"])
     header = ["Question", "Hidden units", "Seeds", "Test accuracy", "Commonest answer"]
     lesson.table("The same recipe on other questions: mean and deviation over seeds", header, rows)
     lesson.say(
-        "The lecture's new pictures show the same 20 people as its training pictures; strangers are harder. "
-        "Expression does not train above chance at 32×30 pixels. A mouth is only a few pixels, so the network "
-        "learns by heart which expressions it saw of each person and pose, and the test pictures have the others."
+        "The course's test pictures show the same 20 people as its training pictures. Row two has strangers."
     )
+    explain_expression(lesson, learned["Expression"])
 
     counts = [len(task.x), people.outputs, np.bincount(people.y).max(), task.inputs]
     claim = "Pictures, people, most pictures of a person, and pixels"
     lesson.claim("Examples 10", claim, "624, 20, 32, 960", counts, exactly([624, 20, 32, 960]), always=True)
     lesson.claim(
-        "Examples 12", "Pose: mean test accuracy of 20 seeds", "90%", pose.mean(), at_least(0.9, ".1%")
+        "Examples 12",
+        "Pose: mean test accuracy of 20 seeds",
+        "90%",
+        scores["Pose"].mean(),
+        at_least(0.9, ".1%"),
     )
     claim, mean = "Person: mean test accuracy of 8 seeds", scores["Person"].mean()
     lesson.claim("Examples 9", claim, "faces can be recognised", mean, at_least(0.8, ".1%"), always=True)
-    reason = (
-        "The lecture lists expression as a label, but trains no network on it. Ours is no better than chance."
-    )
+    reason = "The lecture lists expression as a label, but trains no network on it."
     measured = f"{scores['Expression'].mean():.1%}"
     lesson.uncheckable(
         "Examples 10", "Expression: mean test accuracy of 8 seeds", "not given", reason, measured

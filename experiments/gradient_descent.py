@@ -8,6 +8,9 @@ import torch
 from mlpkit.reproduce import Between, Lesson, above, exactly, near
 from mlpkit.reproduce.charts import panels
 
+# What a rate does, up to and including each limit.
+HABITS = ((0, "stands still"), (0.03, "crawls"), (0.5, "converges"), (1, "oscillates"), (np.inf, "runs away"))
+
 
 def descend(start: float, rate: float, steps: int) -> np.ndarray:
     """w before each step and after the last, on f(w) = w² + 1."""
@@ -44,9 +47,7 @@ def run(
         panel.plot(line, line**2 + 1, color="0.7", linestyle="-")
         panel.plot(w, w**2 + 1, "o-", markersize=4, linewidth=1)
         panel.plot(w[0], w[0] ** 2 + 1, "o", color="black", markersize=9, fillstyle="none")
-        habit = (
-            "runs away" if own > 1 else "oscillates" if own > 0.5 else "converges" if own > 0.03 else "crawls"
-        )
+        habit = next(words for limit, words in HABITS if own <= limit)
         panel.set_title(f"Rate {own:g} {habit}")
     lesson.figure("rates", figure, "The ring marks the start.")
     slide = "Week 03, Learning Issues"

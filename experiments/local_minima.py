@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from mlpkit import MLP, fit
-from mlpkit.reproduce import Between, Lesson, above, at_least, falling
+from mlpkit.reproduce import Between, Lesson, above, at_least, at_most
 from mlpkit.reproduce.charts import panels
 
 X, Y = torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]]), [0, 1, 1, 0]
@@ -32,11 +32,11 @@ def run(
     lesson.say(
         f"A thousand 2-{hidden}-1 networks differ only in their random start. After {EPOCHS:,} epochs of batch "
         f"learning, {stuck[0].mean():.1%} still have an error above {SOLVED}. With momentum {momentum:g} at the "
-        f"same rate, {stuck[1].mean():.1%} do. Momentum changes how soon a network settles; whether it settles "
-        "in a good place is mostly decided by the start, so the surer cure is to start again."
+        f"same rate, {stuck[1].mean():.1%} do, and {(stuck[0] & stuck[1]).mean():.1%} are stuck both ways. The "
+        "other cure is to start again, and keep the network with the lowest error."
     )
 
-    figure, (left, middle, right) = panels("Some starts never solve XOR", 3, "Epoch", "Error")
+    figure, (left, middle, right) = panels(f"How many 2-{hidden}-1 networks solve XOR", 3, "Epoch", "Error")
     epochs = np.unique(np.geomspace(10, EPOCHS, 80).round().astype(int))
     left.loglog(epochs, plain.history["train_loss"][:60, epochs - 1].T, "-", color="C0", lw=0.6, alpha=0.5)
     left.set_title("The first 60 seeds, no momentum")
@@ -56,17 +56,16 @@ def run(
 
     lesson.claim("Qiu 19", "Share of seeds that solve XOR", "often", 1 - stuck[0].mean(), above(0.5, ".1%"))
     fives = stuck[0].reshape(-1, 5).all(1).mean()
-    claim = "Share stuck with one start, and with the best of five"
-    lesson.claim("Qiu 19", claim, "running again helps", [stuck[0].mean(), fives], falling(".1%"))
+    claim = "Share stuck with the best of five starts, where one start may fail half the time"
+    lesson.claim("Qiu 19", claim, "running again helps", fives, at_most(0.5**5, ".1%"))
     staying = 0
     if members := np.flatnonzero(stuck[0]).tolist():
         some = [networks[member] for member in members]
         longer = fit(some, X, Y, epochs=4 * EPOCHS, state=plain.state[members], **recipe)
         staying = int((longer.history["train_loss"][:, -1] > SOLVED).sum())
-    lesson.say(
-        f"Slow is not stuck, so we train those {len(members)} networks four times as long. {staying} of them stay "
-        "where they were. Strictly, such places are often flat valleys that lead off to infinite weights, and "
-        "not pits; gradient descent does not leave them either way."
-    )
+        lesson.say(
+            f"Slow is not stuck, so we train the unsolved networks four times as long: {staying} of {len(members)} "
+            "still fail. Strictly, such places are often flat valleys that lead off to infinite weights, and not pits."
+        )
     claim = f"Share of all seeds still stuck after {4 * EPOCHS:,} epochs"
     lesson.claim("Qiu 19", claim, "the minimum may be only local", staying / SEEDS, at_least(0.01, ".1%"))

@@ -8,7 +8,7 @@ import torch
 from mlpkit import MLP, RBF, Part, Predictor, fit
 from mlpkit.data.vowels import vowels
 from mlpkit.reporting.surface import decision_surface
-from mlpkit.reproduce import Between, Lesson, above, at_least, exactly, falling
+from mlpkit.reproduce import Between, Lesson, above, at_least, at_most, falling
 from mlpkit.reproduce.measures import accuracy, answers, spread
 
 SEEDS = range(10)
@@ -28,14 +28,15 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 512)] = 32) -> None:
         "rbf": ("RBF network", [RBF([2, hidden, 10], width=0.35, seed=s) for s in SEEDS], {"epochs": 30}),
         "": ("Single layer with softmax", [MLP([2, 10], output="softmax", seed=s) for s in SEEDS], slow),
     }
-    ends = torch.from_numpy(np.random.default_rng(0).uniform(-2, 2, (2, 5000, 2))).float()
+    ends = torch.from_numpy(np.random.default_rng(0).uniform(-2, 2, (2, 20_000, 2))).float()
     scores, bent = {}, {}
     for key, (name, networks, recipe) in kinds.items():
         trained = fit(networks, task.x, task.y, rows=task.train, schedule="cosine", **recipe).networks
         scores[name] = accuracy(trained, task, task.test)
-        # Straight borders make convex regions: between two points of a region there is no other.
-        one, other, between = (answers(trained, points) for points in (*ends, ends.mean(0)))
-        bent[key] = ((one == other) & (one != between)).sum(1).mean()
+        if key in ("single-layer", "mlp"):
+            # Straight borders make convex regions: between two points of a region there is no other.
+            one, other, between = (answers(trained, points) for points in (*ends, ends.mean(0)))
+            bent[key] = ((one == other) & (one != between)).sum(1)
         if key:
             figure = decision_surface(Predictor([Part(task.encoding, trained[0])], task.decoding), task)
             figure.suptitle(f"{name}: {scores[name][0]:.1%} of new speakers' vowels right")
@@ -46,12 +47,13 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 512)] = 32) -> None:
     lesson.say(
         "A lone sigmoid unit must cut its vowel off from all nine others with one line, which cannot be done "
         "for a vowel in the middle. The last row is a caution: with softmax the outputs compete, and straight "
-        "borders then do as well as curved ones. These vowels need a hidden layer less than the lecture implies."
+        f"borders then reach {scores['Single layer with softmax'].mean():.1%}, against the MLP's "
+        f"{scores['MLP'].mean():.1%}."
     )
 
-    claim = "Of 5,000 pairs of points, those in one region with another between them"
+    claim = "For each seed, of 20,000 pairs of points, those in one region with another between them"
     lesson.claim(
-        "Qiu 2", f"{claim}: single layer", "straight borders", bent["single-layer"], exactly(0), always=True
+        "Qiu 2", f"{claim}: single layer", "straight borders", bent["single-layer"], at_most(0), always=True
     )
     lesson.claim("Qiu 4", f"{claim}: MLP", "curved borders", bent["mlp"], above(0))
     for slide, name in (("Qiu 3", "MLP"), ("Kwak 24", "RBF network")):

@@ -2,7 +2,7 @@
 VENV ?= .venv
 PYTHON ?= python3
 BIN := $(VENV)/bin
-GPU_TESTS := tests/test_gpu.py tests/test_contract.py tests/test_training.py tests/test_benchmarks.py
+GPU_TESTS := $(addprefix tests/test_,gpu.py contract.py training.py estimators.py benchmarks.py)
 
 .PHONY: demo test lint bench test-gpu bench-gpu
 
@@ -10,7 +10,7 @@ demo: $(VENV)/.mlpkit
 	$(BIN)/mlpkit train experiment=digits
 
 test: $(VENV)/.mlpkit-test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.mlpkit-test $(VENV)/.mlpkit-lint
 	$(BIN)/ruff check .

@@ -36,11 +36,13 @@ class Variant(NamedTuple):
 GRID = ([2, 32, 10], [81, 120, 10], [960, 3, 4], [203, 80, 26])
 DROPOUT = {"dropout": 0.1, "input_dropout": 0.1}
 VARIANTS = [Variant(MLP(sizes), batch_size) for batch_size in (1, 32) for sizes in GRID] + [
-    Variant(MLP(GRID[1], "relu", "softmax", **DROPOUT), 1, "adam", "cross_entropy", "ReLU, softmax, dropout"),
-    Variant(MLP([2, 32, 32, 1], "tanh", **DROPOUT), 100, "adam", "cross_entropy", "tanh, dropout"),
+    Variant(MLP([2, 32, 9, 1], "tanh", **DROPOUT), 1, "adam", "cross_entropy", "tanh, dropout"),
+    Variant(
+        MLP(GRID[1], "relu", "softmax", **DROPOUT), 100, "adam", "cross_entropy", "ReLU, softmax, dropout"
+    ),
     Variant(MLP([2, 10], output="softmax"), 3, "sgd", "sse", "softmax, float64", "fp64"),
     Variant(RBF(GRID[0]), 1, note="RBF"),
-    Variant(RBF(GRID[0], "tanh"), 32, "adam", note="RBF"),
+    Variant(RBF(GRID[1], "tanh"), 32, "adam", note="RBF"),
 ]
 
 

@@ -102,6 +102,7 @@ def card(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(choice, "PROVEN", ("fused", "autograd"))
     monkeypatch.setattr(choice, "describe", lambda index: choice.Card(132, True))
 
 
@@ -127,6 +128,15 @@ def test_auto_takes_the_gpu_only_where_it_wins(card, needs, asked, engine, devic
     chosen = choice.choose(asked, "auto")
     assert (chosen.engine, chosen.device.type) == (engine, device)
     assert choice.prefers_cuda([asked]) == (device == "cuda")
+
+
+def test_auto_takes_nothing_unproven_to_a_gpu(card, monkeypatch):
+    monkeypatch.setattr(choice, "PROVEN", ())
+    gpu = torch.device("cuda:0")
+    assert choice.choose(job(), "auto").device.type == "cpu"
+    assert choice.choose(job(), "cuda") == Choice("autograd", gpu, graphs=False)
+    assert choice.choose(job(engine="autograd"), "cuda") == Choice("autograd", gpu, graphs=True)
+    assert choice.choose(job(engine="fused"), "cuda").engine == "fused"
 
 
 def test_without_a_gpu_auto_is_the_cpu(monkeypatch):

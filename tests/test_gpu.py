@@ -25,7 +25,10 @@ def networks(count, hidden=16):
 
 def sweep(out, **grid):
     outcome = conduct(
-        propose({"tensorboard": ["none"], "report": [False]} | {k.replace("__", "."): v for k, v in grid.items()}), out
+        propose(
+            {"tensorboard": ["none"], "report": [False]} | {k.replace("__", "."): v for k, v in grid.items()}
+        ),
+        out,
     )
     assert {row["status"] for row in outcome.rows} == {"ok"}, outcome.rows[0]["reason"]
     return outcome
@@ -36,10 +39,11 @@ def sweep(out, **grid):
 def test_the_three_tasks_end_to_end(task, least, model, tmp_path, data_folder):
     if task != "digits":
         data_folder(task)
-    outcome = sweep(tmp_path / "out", task=[task], model=[model], seed=range(20), device=["cuda"])
+    outcome = sweep(
+        tmp_path / "out", task=[task], model=[model], seed=range(20), device=["cuda"], engine=["fused"]
+    )
     assert mean(row["test_accuracy"] for row in outcome.rows) >= least
-    if model == "mlp":
-        assert {row["engine"] for row in outcome.rows} == {"fused"}
+    assert {row["engine"] for row in outcome.rows} == {"fused"}
 
 
 def test_a_model_from_the_gpu_loads_where_there_is_none(tmp_path):
@@ -99,7 +103,7 @@ def test_a_population_larger_than_the_memory_runs_in_parts_with_the_same_bits():
 
 
 def test_a_large_network_trains_through_autograd():
-    result = fit(networks(2, 4096), X, Y, epochs=2, device="cuda")
+    result = fit(networks(2, 32768), X, Y, epochs=2, device="cuda")
     assert (result.engine, result.status) == ("autograd", ["ok", "ok"])
 
 

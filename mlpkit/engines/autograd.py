@@ -24,11 +24,14 @@ _global_generator = threading.Lock()
 class AutogradEngine:
     """Members with as many rows as each other take their steps together."""
 
-    def __init__(self, population: Population, recipe: Recipe, examples: Examples) -> None:
+    def __init__(
+        self, population: Population, recipe: Recipe, examples: Examples, graphs: bool = True
+    ) -> None:
         self.population = population
         self.recipe = recipe
         self.examples = examples
         self.device = examples.x.device
+        self.graphs = graphs and self.device.type == "cuda"
         self.send = partial(send, device=self.device)
         self.at_once = AT_ONCE.get(self.device.type, AT_ONCE["cpu"])
         self.widest = max(
@@ -193,7 +196,7 @@ class Cohort:
         if size not in self.replays:
             step = partial(self._step, size)
             self.replays[size] = (
-                Replayed(step, self.engine.device) if self.weights.is_cuda and self.engine.stackable else step
+                Replayed(step, self.engine.device) if self.engine.graphs and self.engine.stackable else step
             )
         return self.replays[size]
 

@@ -1,6 +1,7 @@
 """Which engine runs a job, and on which device."""
 
 import importlib.util
+import math
 import os
 import shutil
 from collections.abc import Sequence
@@ -18,12 +19,15 @@ from mlpkit.networks import Population
 
 ENGINES = ("auto", "reference", "autograd", "fused")
 MARGIN = 1.5  # How much faster than the fused CPU engine another must seem, to be chosen.
+# The engines that have passed `make test-gpu` on real hardware. `auto` takes no other to a GPU.
+PROVEN: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Choice:
     engine: str
     device: torch.device
+    graphs: bool = True  # Whether autograd may use CUDA graphs.
 
     def build(self, population: Population, recipe: Recipe, examples: Examples) -> Engine:
         """Each engine is imported when wanted, because Numba and Triton are slow to load."""
@@ -34,7 +38,7 @@ class Choice:
         if self.engine == "autograd":
             from mlpkit.engines.autograd import AutogradEngine
 
-            return AutogradEngine(population, recipe, examples)
+            return AutogradEngine(population, recipe, examples, self.graphs)
         if self.device.type == "cpu":
             from mlpkit.engines.fused.cpu import CpuEngine
 
@@ -93,24 +97,26 @@ def choose(job: Job, device: str | torch.device) -> Choice:
         )
     if job.engine == "fused" and not job.cut:
         raise InputError(
-            f"A {'-'.join(map(str, job.sizes))} network is too large for engine=fused on a GPU, which keeps it in "
-            f"registers. Use engine=auto or engine=autograd."
+            f"A {'-'.join(map(str, job.sizes))} network is too large for engine=fused on a GPU, with this "
+            f"batch size and float type. Use engine=auto or engine=autograd."
         )
-    return Choice("fused" if job.engine != "autograd" and card.runs_triton and job.cut else "autograd", place)
+    if job.engine != "auto":
+        return Choice(job.engine, place)
+    seconds, engine = _on_cuda(job, card)
+    return Choice(engine, place, graphs=seconds < math.inf)
 
 
 def prefers_cuda(jobs: Sequence[Job], cards: int | None = None) -> bool:
     """Whether `cards` GPUs, by default all, would finish `jobs` clearly sooner than the CPU, start-up included."""
     on_cpu = sum(_on_cpu(job)[0] for job in jobs) / MARGIN
     # Even asking the driver takes time, so a small job does not.
-    if on_cpu < estimates.CUDA_START_SECONDS or not torch.cuda.is_available():
+    if not PROVEN or on_cpu < estimates.CUDA_START_SECONDS or not torch.cuda.is_available():
         return False
     cards = cards or torch.cuda.device_count()
     start = estimates.CUDA_START_SECONDS + (estimates.WORKER_START_SECONDS if cards > 1 else 0)
     card = describe(torch.cuda.current_device())
-    return (
-        start + sum(_on_cuda(job, card._replace(processors=card.processors * cards)) for job in jobs) < on_cpu
-    )
+    together = card._replace(processors=card.processors * cards)
+    return start + sum(_on_cuda(job, together)[0] for job in jobs) < on_cpu
 
 
 def _on_cpu(job: Job) -> tuple[float, str]:
@@ -121,7 +127,12 @@ def _on_cpu(job: Job) -> tuple[float, str]:
     return fused, "fused" if job.engine == "auto" else job.engine
 
 
-def _on_cuda(job: Job, card: Card) -> float:
-    if job.engine in ("auto", "fused") and card.runs_triton and job.cut:
-        return estimates.fused_cuda(job, job.cut, card.processors)
-    return estimates.autograd_cuda(job, card.processors) if job.engine in ("auto", "autograd") else torch.inf
+def _on_cuda(job: Job, card: Card) -> tuple[float, str]:
+    """The time is infinite if no proven engine can do the job."""
+    times = {"autograd": estimates.autograd_cuda(job, card.processors)}
+    if card.runs_triton and job.cut:
+        times["fused"] = estimates.fused_cuda(job, job.cut, card.processors)
+    allowed = [
+        (seconds, name) for name, seconds in times.items() if name in PROVEN and job.engine in ("auto", name)
+    ]
+    return min(allowed, default=(math.inf, "autograd"))

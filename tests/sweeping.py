@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from mlpkit.cli import main
+from mlpkit.sweeps.driver import conduct
+from mlpkit.sweeps.plain import propose
 from mlpkit.sweeps.roster import Roster
 from mlpkit.sweeps.trials import draft
 
@@ -33,6 +35,20 @@ def table(path):
 def run(line, *more, out="out", status=0):
     """The rows of results.csv, from a run that writes no TensorBoard files and no report."""
     assert train(line, *more, f"out={out}", "tensorboard=none", "report=false") == status
+    return table(Path(out) / "results.csv")
+
+
+def proposals(**grid):
+    """A list or range is swept, and `a__b` stands for `a.b`."""
+    grid = {"tensorboard": "none", "report": False, "device": "cpu"} | grid
+    return propose(
+        {key.replace("__", "."): own if isinstance(own, list | range) else [own] for key, own in grid.items()}
+    )
+
+
+def sweep(out="out", **grid):
+    """As `run`, without the time that Hydra takes."""
+    conduct(proposals(**grid), Path(out))
     return table(Path(out) / "results.csv")
 
 

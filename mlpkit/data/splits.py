@@ -34,7 +34,8 @@ def hold_out(
         held = _draw(np.zeros(len(rows), int) if strata is None else strata[rows], share, generator)
     if not held.any():
         lacking = "groups" if groups is not None else "rows" if strata is None else "rows in each class"
-        raise InputError(f"There are too few {lacking} to hold any out. Bring more data.")
+        other = ", or group by another column" * (groups is not None)
+        raise InputError(f"There are too few {lacking} to hold any out. Bring more data{other}.")
     return rows[~held], rows[held]
 
 

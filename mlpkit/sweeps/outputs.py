@@ -58,6 +58,7 @@ def write_outputs(
     if options["report"]:
         sources = Sources(
             tasks,
+            ledger.row,
             model=lambda trial: _load_model(ledger, trial, tasks(trial.config))[0],
             curves=lambda standing: next(_settings([Ranking([standing], (), None)], ledger), None),
             pictures=pictures,

@@ -93,7 +93,9 @@ def gather(trials: Sequence[Trial], tasks: Tasks) -> list[Group]:
         for trial in same_task:
             count = trial.config["train.inner_folds"]
             if not len(folds[count][0][1]) and (trial.variants or trial.config["task.fold"] != ALL_ROWS):
-                raise InputError("The task has no validation rows, and a run chooses by those. Give it some.")
+                raise InputError(
+                    "The task has no validation rows, and a run chooses by those. Give it some, as with task.validation=0.15."
+                )
             key = keys[trial.number] = kinds.setdefault(_shared(trial, task, data), len(kinds))
             hashes[trial.number] = task.content_hash
             fewest_rows[key] = min(fewest_rows.get(key, len(task.x)), rows[count])
@@ -178,7 +180,7 @@ def make_plans(
     workers: Callable[[float, bool], int] | None = None,
 ) -> list[Plan]:
     """Cut each group to its device's memory, and so that every worker, or GPU of this machine, has work."""
-    shares = {}
+    shares: dict[int, int] = {}
     for own in grouped(range(len(groups)), lambda i: places[i]):
         works, device = {i: groups[i].work(groups[i].trials) for i in own}, places[own[0]]
         total = sum(works.values())

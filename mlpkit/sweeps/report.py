@@ -47,6 +47,7 @@ class Sources:
     """How to get at what jobs left. `pictures` and `judgement` are the run's own model's, if made already."""
 
     tasks: Tasks
+    row: Callable[[int], Row]
     model: Callable[[Trial], Predictor]
     curves: Callable[[Standing], Setting | None]
     pictures: Mapping[str, bytes]
@@ -56,14 +57,14 @@ class Sources:
 def write_report(out: Path, facts: Mapping[str, Any], rankings: Sequence[Ranking], sources: Sources) -> None:
     rows = [row for ranking in rankings for standing in ranking.standings for row in standing.rows]
     troubles = Counter((row["status"], row["reason"]) for row in rows if row["status"] != "ok")
-    modelled = [ranking for ranking in rankings if ranking.chosen][:MAX_MODELS]
+    modelled = [ranking for ranking in rankings if ranking.saved][:MAX_MODELS]
     contests = []
     for ranking, name in zip(rankings[:MAX_CONTESTS], _names(rankings), strict=False):
         chosen = None
-        if ranking.chosen and any(ranking is one for one in modelled):
-            file = folder.trial_model(Path(), ranking.chosen.number) if rankings[1:] else Path(folder.MODEL)
+        if (trial := ranking.saved) and any(ranking is one for one in modelled):
+            file = folder.trial_model(Path(), trial.number) if rankings[1:] else Path(folder.MODEL)
             own = sources if ranking is modelled[0] else replace(sources, pictures={}, judgement="")
-            chosen = _chosen(ranking.chosen, ranking.standings[0], file, own)
+            chosen = _chosen(trial, file, own)
         contests.append(_contest(name, ranking, chosen, sources))
     report = Report(
         title=out.name,
@@ -97,7 +98,7 @@ def _names(rankings: Sequence[Ranking]) -> list[str]:
 def _contest(name: str, ranking: Ranking, chosen: Chosen | None, sources: Sources) -> Contest:
     standings, metric = ranking.standings, ranking.by[0]
     first = ranking.chosen or standings[0].trials[0]
-    task = chosen.task if chosen else sources.tasks(first.config)
+    task = sources.tasks(first.config)
     folds = inner_folds(first.config, task)
     validated = len(torch.cat([held for _, held in folds]).unique())
     over_splits = len({_split(trial) for trial in standings[0].trials}) > 1
@@ -136,9 +137,8 @@ def _curves(standing: Standing, sources: Sources) -> Setting | None:
     return sources.curves(some) if any(row.get("epochs") for row in some.rows) else None
 
 
-def _chosen(trial: Trial, standing: Standing, file: Path, sources: Sources) -> Chosen:
+def _chosen(trial: Trial, file: Path, sources: Sources) -> Chosen:
     task, model = sources.tasks(trial.config), sources.model(trial)
-    row = next(row for one, row in zip(standing.trials, standing.rows, strict=True) if one is trial)
     # Callbacks and loggers are left out: a page gets passed around, and they may hold a key to a service.
     shown = (*SECTIONS, "seed", "ensemble")
     return Chosen(
@@ -148,7 +148,7 @@ def _chosen(trial: Trial, standing: Standing, file: Path, sources: Sources) -> C
         model=model,
         task=task,
         figures=sources.pictures or model_pictures(model, task),
-        scores={"The chosen model": row} | _baselines(task),
+        scores={"The chosen model": sources.row(trial.number)} | _baselines(task),
         judgement=sources.judgement,
     )
 

@@ -8,7 +8,7 @@ import yaml
 from mlpkit.errors import InputError
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import describe_data, task_key
-from mlpkit.sweeps.config import DEVICE
+from mlpkit.sweeps.config import DEVICE, Config
 from mlpkit.sweeps.driver import Outcome, Run
 from mlpkit.sweeps.roster import Roster, data_change
 from mlpkit.sweeps.trials import Proposal
@@ -26,7 +26,12 @@ def rerun(run: Path, number: int, out: Path | None = None, device: str | None = 
     trial, out = roster.trials[number], out or Path(folder.new_name())
     if folder.read_facts(out) and Roster.load(out).trials[1:]:
         raise InputError(f"{out} holds a sweep. Give another --out.")
-    changes = {"out": str(out), "callbacks": {}, "logger": {}, "device": device or trial.config["device"]}
+    changes: Config = {
+        "out": str(out),
+        "callbacks": {},
+        "logger": {},
+        "device": device or trial.config["device"],
+    }
     proposal = Proposal(trial.config | changes, variants=[variant | changes for variant in trial.variants])
     paths = list(sys.path)
     sys.path += [*_config_folders(run), str(Path.cwd())]

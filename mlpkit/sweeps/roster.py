@@ -119,7 +119,7 @@ class Roster:
             return []
         before, now = _values(earlier), _values(drafts)
         found = [
-            _change(key, *values.values(), list(now[key].values()))
+            _change(key, next(iter(values.values())), list(now[key].values()))
             for key, values in before.items()
             if len(values) == 1 and key in now and values.keys().isdisjoint(now[key])
         ]

@@ -68,7 +68,9 @@ def _unabsorbed(whole: nn.Module) -> tuple[nn.Module, Bins | None]:
     bins = Bins(sources, -offsets[inputs:].float(), (sources[:-1] == sources[1:]).nonzero()[:, 0])
     direct, hinges = whole.weights[1].double().split([inputs, len(sources)], dim=1)
     binned = hinges.cumsum(1)[:, bins.lower] * bins.edges.diff()[bins.lower]
-    network = MLP(**whole.arguments() | {"sizes": [inputs + len(bins), *whole.sizes[2:]]})
+    arguments = whole.arguments()
+    arguments["sizes"] = [inputs + len(bins), *whole.sizes[2:]]
+    network = MLP(**arguments)
     network.weights[0].copy_(torch.cat([direct, binned], dim=1))
     network.biases[0].copy_(whole.biases[1] - FLOOR * direct.sum(1) + binned.sum(1) / 2)
     for layer in range(1, len(network.weights)):

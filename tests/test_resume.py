@@ -125,7 +125,7 @@ def test_a_changed_setting_or_changed_data_is_named_and_harms_nothing():
     refused(r"the data of iris.csv has changed \(150 rows then, 145 now\)")
     frame.replace("setosa", "s").to_csv("iris.csv", index=False)
     refused("the data of iris.csv has changed", train__batch_size=16)
-    with pytest.raises(InputError, match="the data of iris.csv has changed"):
+    with pytest.raises(InputError, match=r"the data of iris\.csv has changed"):
         rerun(Path("out"), 0)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import r2_score
-from sweeping import OWN, column, facts, in_empty_folder, make_trials, outcome, run, table, train  # noqa: F401
+from sweeping import OWN, column, facts, in_empty_folder, make_trials, outcome, run, sweep, table, train  # noqa: F401
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mlpkit import load
@@ -76,17 +76,16 @@ def test_curves_fill_while_a_job_trains(monkeypatch):
 
 @pytest.mark.parametrize("model", ["mlp", "rbf"])
 def test_a_trial_has_the_same_bits_alone_as_in_a_sweep(model, monkeypatch):
-    fixed = f"model={model} model.hidden=7 train.patience=2 task.split_seed=${{seed}}"
-    fixed += " engine=fused device=cpu save=all"
-    sweep = f"-m {fixed} optim.lr=0.001,0.01 train.epochs=3,6 seed=range(3)"
-    rows = run(sweep)
+    fixed = {"model": model, "model__hidden": 7, "train__patience": 2, "engine": "fused", "save": "all"}
+    grid = fixed | {"optim__lr": [0.001, 0.01], "train__epochs": [2, 4], "task__split_seed": [0, 1, 2]}
+    rows = sweep(**grid)
     assert facts()["populations"] == 1
-    (alone,) = run(f"{fixed} optim.lr=0.01 train.epochs=6 seed=1", out="alone")
+    (alone,) = sweep("alone", **fixed, optim__lr=0.01, train__epochs=4, task__split_seed=1)
     assert outcome(alone) == outcome(rows[10])
     assert same(weights("alone"), weights("out/models/10.safetensors"))
 
     monkeypatch.setattr(populations, "MAX_MEMBERS", 5)
-    assert run(sweep, out="cut") == rows
+    assert sweep("cut", **grid) == rows
     assert facts("cut")["populations"] == 3 and same(weights("cut"), weights("out"))
 
 
@@ -231,7 +230,7 @@ def test_an_experiments_params_sweep_and_each_population_is_one_hydra_job():
 def test_the_basic_sweeper_gives_the_same_results_a_folder_a_trial():
     line = "-m task=points optim.lr=0.01,0.02 train.epochs=2"
     rows = run(line)
-    assert train(f"{line} hydra/sweeper=basic out=basic tensorboard=none") == 0
+    assert train(f"{line} hydra/sweeper=basic out=basic tensorboard=none report=false") == 0
     assert [outcome(table(f"basic/{job}/results.csv")[0]) for job in (0, 1)] == list(map(outcome, rows))
 
 

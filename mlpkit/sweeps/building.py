@@ -157,6 +157,9 @@ def describe_data(config: Config, tasks: Tasks) -> dict[str, Any]:
         digest.update(rows.numpy().tobytes())
     name = config.get("task.path") or config["task._target_"].rpartition(".")[2]
     sizes = {"rows": len(task.x), "inputs": task.inputs, "outputs": task.outputs}
+    sizes |= {
+        key: value for key in ("split_seed", "fold") if (value := config.get(f"task.{key}")) is not None
+    }
     return {"task": str(name), **sizes, "hash": digest.hexdigest()} | (
         {"init": saved.digest} if saved else {}
     )

@@ -212,7 +212,8 @@ class Run:
             task = self.tasks(config)
             self._shapes[key], self._data[key] = self.tasks.shape(config), describe_data(config, self.tasks)
             if task.origin:
-                self._accounts[task.origin.account] = None
+                init = f"\nEncoded as for the model in {config['model.init']}" * bool(config["model.init"])
+                self._accounts[task.origin.account + init] = None
         return self._shapes[key]
 
     def _check_against_folder(self, drafts: Sequence[Trial]) -> None:

@@ -63,9 +63,11 @@ def read_facts(out: Path) -> dict[str, Any] | None:
     return facts
 
 
-def check_free(out: Path) -> None:
-    """A run may start in `out`, or go on there."""
+def check_free(out: Path, resuming: bool = True) -> None:
+    """A run may start in `out` or, if `resuming`, go on there."""
     if read_facts(out):
+        if not resuming:
+            raise InputError(f"{out} holds a run that this sweeper cannot go on with. Give another out=.")
         return
     for name in WRITTEN:
         if os.path.lexists(out / name):

@@ -94,7 +94,8 @@ def gather(trials: Sequence[Trial], tasks: Tasks) -> list[Group]:
             count = trial.config["train.inner_folds"]
             if not len(folds[count][0][1]) and (trial.variants or trial.config["task.fold"] != ALL_ROWS):
                 raise InputError(
-                    "The task has no validation rows, and a run chooses by those. Give it some, as with task.validation=0.15."
+                    "The task has no validation rows, and a run chooses by those. "
+                    "Give it some, as with task.validation=0.15."
                 )
             key = keys[trial.number] = kinds.setdefault(_shared(trial, task, data), len(kinds))
             hashes[trial.number] = task.content_hash

@@ -73,8 +73,8 @@ def _on_workers(
             try:
                 with pool.launching():
                     errors = _launch(context, master, worker, jobs, own[0].number)
-            except pool.losses() as error:
-                errors = [error]
+            except pool.losses() as loss:
+                errors = [loss]
         for error in errors:
             if isinstance(error, InputError):
                 raise error

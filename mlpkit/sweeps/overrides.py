@@ -37,7 +37,9 @@ def readable(override: str) -> str:
         return f"{key}={quote(value)}"
     if name == "task.separator" and len(value) == 1:
         return f"{key}={quote(value)}"
-    if name == "out" or (name.startswith("task.") and _is_one_text(value)):
+    if name == "out":  # Hydra's launchers make this folder too, and would call one "~".
+        return f"{key}={quote(os.path.expanduser(value))}"  # noqa: PTH111  Path's own raises for ~notes.
+    if name.startswith("task.") and _is_one_text(value):
         return f"{key}={quote(value)}"
     if parses:
         return override

@@ -109,6 +109,7 @@ class Submitit(Pool):
     def launching(self) -> Iterator[None]:
         """The launcher gives up at the first job that is lost, and keeps its jobs to itself."""
         import submitit
+        from submitit.core.utils import FailedSubmissionError, UncompletedJobError
 
         jobs: list[Any] = []
 
@@ -120,7 +121,7 @@ class Submitit(Pool):
         try:
             with patch.object(submitit, "AutoExecutor", Executor):
                 yield
-        except (*self.losses(), submitit.core.utils.FailedSubmissionError) as error:
+        except (UncompletedJobError, FailedSubmissionError) as error:
             if not jobs:
                 raise InputError(f"The jobs could not be submitted: {error}") from error
             for job in jobs:
@@ -184,7 +185,7 @@ class Ray(Pool):
     def __init__(self, options: DictConfig) -> None:
         super().__init__(options)
         self.init: Any = OmegaConf.to_container(options.ray.init, resolve=True)
-        self.here = (self.init.get("address") or os.environ.get("RAY_ADDRESS") or "local") == "local"
+        self.here = (options.ray.init.get("address") or os.environ.get("RAY_ADDRESS") or "local") == "local"
         self.cpus, self.gpus = options.ray.remote.get("num_cpus"), options.ray.remote.get("num_gpus")
         self.stack = ExitStack()
 

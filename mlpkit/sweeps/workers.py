@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -94,7 +95,7 @@ class Worker:
                     own = [plan for plan in plans if plan.device == device]
                     place = self.device(device, share)
                     streams = devices.STREAMS if place.startswith("cuda") else 1
-                    devices.overlap(lambda *job: run_job(*job, tasks), own, place, notes.report, streams)
+                    devices.overlap(partial(run_job, tasks=tasks), own, place, notes.report, streams)
         except KeyboardInterrupt:
             notes.write()  # Raises if the driver caused it.
             raise

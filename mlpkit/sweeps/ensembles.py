@@ -17,7 +17,7 @@ from mlpkit.predictor import Part, Predictor
 from mlpkit.reporting.answers import targets_of
 from mlpkit.sweeps.building import build_part, shared_by_members, starting_network, training_options
 from mlpkit.sweeps.checkpoints import Name
-from mlpkit.sweeps.config import AUTO, Config
+from mlpkit.sweeps.config import ALL_ROWS, AUTO, Config
 from mlpkit.sweeps.records import Row
 from mlpkit.sweeps.scoring import answers_of, figures, outcomes
 from mlpkit.sweeps.stacking import Stack
@@ -64,8 +64,10 @@ class Blend:
 def inner_folds(config: Config, task: Task) -> list[Fold]:
     """Validation rows that the user or the task chose, or that are the latest, are the same in every fold."""
     count, origin = config["train.inner_folds"], task.origin
-    given = config.get("task.validation") != AUTO or not origin
-    if count == 1 or (len(task.validation) and (given or (origin and _is_apart(task, origin)))):
+    if count == 1 or (
+        config.get("task.fold") != ALL_ROWS
+        and (config.get("task.validation") != AUTO or not origin or _is_apart(task, origin))
+    ):
         return [(task.train, task.validation)] * count
     folds = deal(
         _seen(task).numpy(),

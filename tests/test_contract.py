@@ -147,7 +147,7 @@ def use_triton(monkeypatch, kind):
         if self.engine != "fused":
             return original(self, population, recipe, examples)
         if kind == "blocked":  # Small tiles, so that these networks have several.
-            cut = block_cut(population.sizes, 16 if recipe.batch_size < 32 else 32, tall=16, area=1024)
+            cut = block_cut(population.sizes, 16 if recipe.batch_size < 32 else 32, tall=16, area=2048)
         else:
             cut = cut_for(population.sizes, 1, recipe.optimizer == "adam", False)
             assert isinstance(cut, RowCut)
@@ -185,6 +185,8 @@ def interpreter(monkeypatch, needs):
         return patched[function.__module__]
 
     monkeypatch.setattr(interpreter, "_patch_lang", patch_once)
+    builder = interpreter.interpreter_builder  # It takes no options from a launch.
+    monkeypatch.setattr(builder, "options", replace(builder.options, sanitize_overflow=False))
 
 
 @pytest.mark.parametrize("name", CASES)

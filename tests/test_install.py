@@ -43,12 +43,21 @@ def test_a_wheel_holds_every_file_and_runs_the_demo_sweep(repository, tmp_path):
     assert shipped(site) == shipped(repository)
 
     environment = {name: value for name, value in os.environ.items() if name != "MLPKIT_DATA"}
-    demo = [site / "bin/mlpkit", "train", "experiment=digits", "train.epochs=2", "seed=0", "out=demo"]
-    subprocess.run([sys.executable, *demo], cwd=tmp_path, env=environment | {"PYTHONPATH": str(site)}, check=True)
+    environment["PYTHONPATH"] = str(site)
+    for line in ("train experiment=digits train.epochs=2 seed=0 out=demo", "reproduce xor --out lesson"):
+        subprocess.run(
+            [sys.executable, site / "bin/mlpkit", *line.split()], cwd=tmp_path, env=environment, check=True
+        )
+    assert (tmp_path / "lesson/claims.csv").exists()
     assert list(site.glob("mlpkit/**/*.nbi")), "the installed copy ran, and cached its kernel"
-    assert {"results.csv", "summary.csv", "config.yaml", "model.safetensors", "tensorboard", "report.html"} <= {
-        path.name for path in (tmp_path / "demo").iterdir()
-    }
+    assert {
+        "results.csv",
+        "summary.csv",
+        "config.yaml",
+        "model.safetensors",
+        "tensorboard",
+        "report.html",
+    } <= {path.name for path in (tmp_path / "demo").iterdir()}
 
 
 def test_a_git_url_installs_the_same_files(repository, tmp_path):

@@ -34,8 +34,12 @@ def constant(layout: Layout) -> Layout:
 
 
 def options(cut: Cut) -> dict[str, int]:
-    """Told its limit of registers, the assembler spills only the excess; otherwise it may give up on them all."""
-    return {"num_warps": cut.warps, "num_stages": 1, "maxnreg": cut.registers}
+    return {
+        "num_warps": cut.warps,
+        "num_stages": 1,
+        "maxnreg": cut.registers,  # Told this, the assembler spills only the excess. Else it may spill everything.
+        "sanitize_overflow": False,  # The hashes wrap on purpose.
+    }
 
 
 def kernel(function: Any) -> Any:

@@ -1,6 +1,7 @@
 """A run from start to end: open, train round by round, close. Nothing here needs Hydra."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -30,6 +31,7 @@ from mlpkit.sweeps.variants import Shape
 from mlpkit.sweeps.watching import Watcher
 
 RUN_KEYS = ("out", "select", "tensorboard", "report")
+ROUND_SECONDS = 5.0  # A round that begins this long after results.csv was written brings it up to date.
 MOST_DATA = 100  # Tasks whose hashes run.json lists. trials/ has them all.
 
 Report = Callable[[Progress], None]
@@ -117,6 +119,7 @@ class Run:
         self._chosen: list[int] = []
         self._held = ExitStack()
         self._writing = False
+        self._listed = -math.inf  # When results.csv was last written.
 
     def __enter__(self) -> Self:
         with ExitStack() as held:
@@ -296,7 +299,7 @@ class Run:
         with quiet_lightning(), Bar(plans) as bar:
             watcher = Watcher(plans, ledger, bar, self._write_results)
             try:
-                if not (self.out / folder.RESULTS).exists():
+                if time.monotonic() - self._listed >= ROUND_SECONDS:
                     watcher.flush()
                 self._launch(plans, watcher)
             finally:
@@ -334,6 +337,7 @@ class Run:
     def _write_results(self, early: Mapping[int, Row]) -> None:
         trials = self.roster.trials
         write_results(self.out, trials, [early.get(t.number) or self.ledger.row(t.number) for t in trials])
+        self._listed = time.monotonic()
 
     def _elapsed(self) -> float:
         return time.perf_counter() - self.started

@@ -53,7 +53,7 @@ def test_joblib_gives_the_same_search(needs):
     try:
         run(f"{line} {WITNESS} hydra/launcher=joblib hydra.launcher.n_jobs=2", out="spread")
     finally:
-        get_reusable_executor(reuse=True).shutdown()
+        get_reusable_executor(reuse=True).shutdown(kill_workers=True)
     check_same_as_default(line)
 
 

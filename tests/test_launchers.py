@@ -57,8 +57,9 @@ def test_joblib_gives_the_same_search(needs):
     check_same_as_default(line)
 
 
-def test_submitit_gives_the_same_results_and_outlives_a_lost_job(needs, capsys):
+def test_submitit_gives_the_same_results_and_outlives_a_lost_job(needs, capsys, monkeypatch):
     needs(package="submitit")
+    monkeypatch.setattr("submitit.core.core.Job._results_timeout_s", 1)  # Its wait for a lost job's result.
     line = f"{LINE} seed=range(5)"
     lossy = f"{line} {WITNESS} +callbacks.w.die_at=2 hydra/launcher=submitit_local"
     rows = run(lossy, out="spread", status=1)

@@ -39,7 +39,7 @@ def test_later_rounds_gather_where_validation_was_good():
 
 
 def test_test_figures_guide_nothing(monkeypatch):
-    line = f"{SMALL} {RATE} {budget(27, 'halving=true')}"
+    line = f"{SMALL} {RATE} {budget(21, 'halving=true')}"
     rows, honest = run(line), Run.train
 
     def blinded(*arguments, **options):
@@ -67,7 +67,7 @@ def test_halving_drops_the_worst_settings_whole_and_spares_the_rest():
 
 
 def test_halving_takes_a_plain_grid_too():
-    rows = run(f"{SMALL} optim.lr=1e-6,0.01,1e-5 hydra.sweeper.halving=true")
+    rows = run(f"{SMALL.removeprefix('-m')} optim.lr=1e-6,0.01,1e-5 hydra.sweeper.halving=true")
     assert column(rows, "status") == ["dropped", "ok", "dropped"]
 
 
@@ -81,7 +81,8 @@ def test_a_search_repeats_resumes_and_extends(monkeypatch, capsys):
     line = f"{SMALL} {RATE} {budget(24, 'halving=true')}"
     rows = run(line)
     assert train("out/config.yaml out=again") == 0 and table("again/results.csv") == rows
-    assert column(run(f"{line} hydra.sweeper.seed=1", out="other"), "optim.lr") != column(rows, "optim.lr")
+    other = run(f"{SMALL} {RATE} {budget(2, 'seed=1')}", out="other")
+    assert column(other, "optim.lr") != column(rows[:2], "optim.lr")
 
     calls, honest = [], Run.train
 
@@ -119,6 +120,7 @@ MISTAKES = {
     f"{RATE} {budget('many')}": "n_trials must be a whole number",
     f"{RATE} {budget(10**9)}": "can have at most",
     f"{RATE} task=digits,points": "Run a search for each",
+    f"{RATE} task.folds=3": "guided by their test rows",
     f"{RATE} hydra/sweeper=basic": "needs a search",
     "model=rbf model.hidden=tag(log,int(interval(2,5000)))": "the training rows",
 }

@@ -29,7 +29,7 @@ from mlpkit.sweeps.config import choices, nest, spell, suggest
 from mlpkit.sweeps.grid import Composed, Grid
 from mlpkit.sweeps.overrides import quote, readable
 from mlpkit.sweeps.pools import BASIC_LAUNCHER
-from mlpkit.sweeps.repeat import PRIMARY
+from mlpkit.sweeps.repeat import PRIMARY, SEARCH_KEYS
 from mlpkit.sweeps.variants import Shape, settle_trial
 
 POPULATION_SWEEPER = "hydra_plugins.mlpkit_sweeper.PopulationSweeper"
@@ -104,9 +104,10 @@ def _run(hydra: Hydra, name: str, overrides: list[str], multirun: bool) -> int:
     ]
     outline = [str(one.input_line) for one in parsed if not any(one is value for value in values)]
     master = loader.load_configuration(name, outline, RunMode.MULTIRUN)
-    # Without -m, Hydra would pass over a launcher in silence, and train on this machine.
+    # Without -m, Hydra would pass over a launcher or a search in silence.
     launched = master.hydra.launcher._target_ != BASIC_LAUNCHER
-    multirun = multirun or launched or master.hydra.mode == RunMode.MULTIRUN
+    searched = any(master.hydra.sweeper.get(key) for key in SEARCH_KEYS)
+    multirun = multirun or launched or searched or master.hydra.mode == RunMode.MULTIRUN
     if swept and not multirun:
         raise InputError(
             f"{swept[0]} has several values. Add -m to sweep, or write a list as [a,b] and text as \"'a,b'\"."
@@ -131,7 +132,7 @@ def _run(hydra: Hydra, name: str, overrides: list[str], multirun: bool) -> int:
     elif lacking or multirun:
         if not multirun:
             master.hydra.sweeper.params = None
-        _check(hydra, master, overrides)
+        _check(hydra, master, overrides, multirun)
 
     if not multirun:
         outcomes = [hydra.run(name, _attempt, overrides).return_value]
@@ -152,7 +153,7 @@ def _attempt(cfg: DictConfig) -> Any:
         return error
 
 
-def _check(hydra: Hydra, master: DictConfig, overrides: list[str]) -> None:
+def _check(hydra: Hydra, master: DictConfig, overrides: list[str], multirun: bool) -> None:
     """Find the mistakes that Hydra's own sweeper would meet only after it has begun to write."""
     own = [word for word in overrides if not word.lstrip("+~").startswith(("hydra.", "hydra/"))]
     grid = Grid(hydra.config_loader, master, own)
@@ -160,7 +161,7 @@ def _check(hydra: Hydra, master: DictConfig, overrides: list[str]) -> None:
         if axis.interval and master.hydra.sweeper._target_ == BASIC_SWEEPER:
             raise InputError(f"{axis.override.input_line} needs a search. Leave out hydra/sweeper=basic.")
     out = grid.proposals()[0].config["out"]
-    folder.check_free(Path(out or folder.new_name()).expanduser())
+    folder.check_free(Path(out or folder.new_name()).expanduser(), resuming=not multirun)
 
 
 @contextmanager

@@ -35,6 +35,14 @@ class Space:
                 "There is nothing to search. Vary a key, as in 'optim.lr=tag(log,interval(0.01,1))'."
             )
         self.extremes = self._extremes()
+        # One fold's validation rows are another's test rows, so a search over all would be guided by those.
+        if "task.fold" in self.axes or any(
+            one.config["task.folds"] and one.config["task.fold"] is None for one in self.extremes
+        ):
+            raise InputError(
+                "A search over all of task.folds would be guided by their test rows. "
+                "Search one at a time, as with task.fold=0, or use a grid without halving."
+            )
 
     @property
     def size(self) -> float:

@@ -116,6 +116,7 @@ def _parser() -> Parser:
     rerun.add_argument("trial", type=int, metavar="TRIAL", help="its number in results.csv")
     rerun.add_argument("--out", type=_path, metavar="FOLDER", help="by default a new one under runs/")
     rerun.add_argument("--device", help="by default the trial's own")
+    rerun.add_argument("--trust", action="store_true", help="let it run your own task or model's code")
     predict = command(_predict, "write a model's answer for each row or picture, as CSV")
     predict.add_argument("inputs", type=_path, nargs="+", metavar="INPUT", help="a table, picture or folder")
     predict.add_argument(
@@ -173,7 +174,7 @@ def _train(words: list[str]) -> int:
 def _rerun(args: argparse.Namespace) -> int:
     from mlpkit.sweeps.rerun import rerun
 
-    return int(rerun(args.folder, args.trial, args.out, args.device).failed)
+    return int(rerun(args.folder, args.trial, args.out, args.device, args.trust).failed)
 
 
 def _predict(args: argparse.Namespace) -> int:

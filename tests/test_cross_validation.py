@@ -129,6 +129,7 @@ def test_ensembles_and_a_users_task_take_folds_and_resume():
     [
         ({"task__folds": 61}, "at most 60, the number of rows"),
         ({"task__folds": 1}, "at least 2 or loo"),
+        ({"task__folds": 3, "task__fold": "all", "seed": [0, 1]}, "takes one trial"),
         ({"task__fold": 1}, "needs task.folds"),
         ({"task__folds": 3, "task__fold": 3}, "from 0 to 2"),
         ({"task__folds": 3, "task__time": "who"}, "later rows"),

@@ -129,6 +129,24 @@ def test_a_changed_setting_or_changed_data_is_named_and_harms_nothing():
         rerun(Path("out"), 0)
 
 
+def test_other_seeds_cannot_bring_another_fixed_setting_into_an_old_one():
+    grid = SMALL | {"train__batch_size": [1, 32], "train__epochs": 0}
+    sweep(**grid, seed=[0, 1])
+    with pytest.raises(InputError, match=r"optim\.lr was 0\.5 and is now 0\.2"):
+        sweep(**grid, seed=[2, 3], optim__lr=0.2)
+
+
+def test_pending_trials_cost_their_setting_no_rank_and_an_outdated_report_goes(spans):
+    grid = SMALL | {"model__hidden": [1, 30], "train__epochs": 2, "train__batch_size": 1}
+    spans.hook = lambda run: len(spans) == 2 and signal.raise_signal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(**grid, seed=[0, 1])
+    spans.hook = lambda run: None
+    Path("out/report.html").touch()
+    assert column(sweep(**grid, seed=0), "status") == ["ok", "ok", "ok", "pending"]
+    assert facts()["chosen"] == [2] and not Path("out/report.html").exists()
+
+
 def test_a_folder_has_one_writer_and_says_what_made_it():
     with Run(Path("out")) as run:
         run.train(proposals(**SMALL))
@@ -227,6 +245,9 @@ def test_any_trial_runs_again_by_its_number(capsys):
     assert model_bytes("again") == Path("out/models/1.safetensors").read_bytes()
     assert main(["rerun", "out", "2"]) == main(["rerun", "out", "0", "--out", "out"]) == 2
     assert "has trials 0 to 1" in capsys.readouterr().err
+    path = Path("out/trials/0.json")
+    path.write_text(path.read_text().replace("mlpkit.data.table.table", "builtins.dict"))
+    assert main(["rerun", "out", "0"]) == 2 and "add --trust" in capsys.readouterr().err
 
 
 def test_a_sweep_past_the_limit_is_refused_before_it_is_expanded(monkeypatch):

@@ -15,11 +15,11 @@ from mlpkit.errors import InputError
 from mlpkit.files import write_whole
 from mlpkit.sweeps import devices, folder, provenance
 from mlpkit.sweeps.building import Tasks, describe_data, task_key
-from mlpkit.sweeps.config import Config
+from mlpkit.sweeps.config import ALL_ROWS, Config
 from mlpkit.sweeps.crossing import final_trial, with_folds
 from mlpkit.sweeps.jobs import Progress, quiet_lightning, run_job
 from mlpkit.sweeps.ledger import Ledger
-from mlpkit.sweeps.outputs import write_outputs
+from mlpkit.sweeps.outputs import remove_outdated, write_outputs
 from mlpkit.sweeps.populations import gather, make_plans, place
 from mlpkit.sweeps.ranking import Ranking, Standing, contests, criteria, question, rank, share_loss
 from mlpkit.sweeps.records import Plan, Row
@@ -200,6 +200,8 @@ class Run:
         trials = self.roster.trials
         rows = [self.ledger.row(trial.number) for trial in trials]
         self.ledger.tidy()
+        if self._tried:
+            remove_outdated(self.out, self._options)
         write_results(self.out, trials, rows)
         write_summary(self.out, rankings)
         self._chosen = [ranking.saved.number for ranking in rankings if ranking.saved]
@@ -250,6 +252,11 @@ class Run:
         orders = {}
         for settings in contests([trial for trial in roster.trials if not trial.final]):
             config = settings[0][0].config
+            rivals = [trial for setting in settings for trial in setting]
+            if rivals[1:] and any(trial.config["task.fold"] == ALL_ROWS for trial in rivals):
+                raise InputError(
+                    "task.fold=all holds out no rows to choose by, so it takes one trial. Drop it."
+                )
             one_loss = share_loss([setting[0].config for setting in settings])
             by = criteria(config["select"], self._shape(config).classification, one_loss)
             orders[question(config)] = settings, by

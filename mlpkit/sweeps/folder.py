@@ -55,7 +55,7 @@ def read_facts(out: Path) -> dict[str, Any] | None:
         return None
     with reading(path):
         facts = json.loads(path.read_bytes())
-        if "format" not in facts:
+        if not isinstance(facts, dict) or not {"format", "state", "trained_with"} <= facts.keys():
             return None
         newer = facts["format"] > FORMAT
     if newer:

@@ -1,7 +1,9 @@
 """Build a run's chosen models, TensorBoard runs and report from its jobs' records."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, zip_longest
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -10,6 +12,7 @@ from mlpkit.data.task import Task
 from mlpkit.networks import Network
 from mlpkit.predictor import Predictor, load
 from mlpkit.reporting.board import Setting, write_settings
+from mlpkit.reporting.events import remove_runs
 from mlpkit.reporting.model import write_model
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import Tasks, build_model, build_network
@@ -66,6 +69,16 @@ def write_outputs(
         )
         write_report(out, facts, rankings, sources)
     return judgement
+
+
+def remove_outdated(out: Path, options: Config) -> None:
+    """What an earlier command wrote, and this one will not write again, would name an earlier best."""
+    if not options["report"]:
+        (out / folder.REPORT).unlink(missing_ok=True)
+    if options["tensorboard"] == "none":
+        remove_runs(out / folder.TENSORBOARD, keep=set())
+        with suppress(OSError):
+            (out / folder.TENSORBOARD).rmdir()
 
 
 def _fold(ledger: Ledger, trial: Trial, task: Task) -> tuple[Predictor, Task, dict[str, object]]:

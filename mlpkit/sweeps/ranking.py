@@ -144,7 +144,8 @@ def rank(settings: list[list[Trial]], rows: dict[int, Row], by: tuple[str, ...])
 
     def order(one: Standing) -> tuple[object, ...]:
         if one.sound:
-            return -len(one.sound) / len(one.rows), badness(one.means, by)
+            ended = sum(row["status"] not in ("pending", "paused") for row in one.rows)
+            return -len(one.sound) / ended, badness(one.means, by)
         dropped = one.rows[0] if one.rows[0]["status"] == "dropped" else {"epochs": -1}
         return 0, -dropped["epochs"], badness(dropped, by)
 

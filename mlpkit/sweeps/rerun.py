@@ -8,13 +8,15 @@ import yaml
 from mlpkit.errors import InputError
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import describe_data, task_key
-from mlpkit.sweeps.config import DEVICE, Config
+from mlpkit.sweeps.config import DEVICE, Config, choices
 from mlpkit.sweeps.driver import Outcome, Run
 from mlpkit.sweeps.roster import Roster, data_change
 from mlpkit.sweeps.trials import Proposal
 
 
-def rerun(run: Path, number: int, out: Path | None = None, device: str | None = None) -> Outcome:
+def rerun(
+    run: Path, number: int, out: Path | None = None, device: str | None = None, trust: bool = False
+) -> Outcome:
     """Its callbacks and loggers stay behind, as they may write to the first run's folder."""
     if not folder.read_facts(run):
         raise InputError(f"{run} holds no run. Give the folder that has results.csv.")
@@ -26,6 +28,8 @@ def rerun(run: Path, number: int, out: Path | None = None, device: str | None = 
     trial, out = roster.trials[number], out or Path(folder.new_name())
     if folder.read_facts(out) and Roster.load(out).trials[1:]:
         raise InputError(f"{out} holds a sweep. Give another --out.")
+    if not trust and any(map(_names_code, (trial.config, *trial.variants))):
+        raise InputError(f"Trial {number} runs code that {run} names. If you trust that folder, add --trust.")
     changes: Config = {
         "out": str(out),
         "callbacks": {},
@@ -34,7 +38,7 @@ def rerun(run: Path, number: int, out: Path | None = None, device: str | None = 
     }
     proposal = Proposal(trial.config | changes, variants=[variant | changes for variant in trial.variants])
     paths = list(sys.path)
-    sys.path += [*_config_folders(run), str(Path.cwd())]
+    sys.path += [*_config_folders(run), str(Path.cwd())] if trust else []
     try:
         with Run(out) as again:
             before = roster.data[task_key(trial.config)]
@@ -44,6 +48,12 @@ def rerun(run: Path, number: int, out: Path | None = None, device: str | None = 
             return again.finish()
     finally:
         sys.path[:] = paths
+
+
+def _names_code(config: Config) -> bool:
+    own = {key: value for key, value in config.items() if key.startswith(("task.", "model."))}
+    hydras = [key for key in own if key.partition(".")[2].startswith("_") and not key.endswith("._target_")]
+    return "own" in choices(config).values() or bool(hydras) or "_target_" in repr(list(own.values()))
 
 
 def _config_folders(run: Path) -> list[str]:

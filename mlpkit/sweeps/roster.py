@@ -127,12 +127,24 @@ class Roster:
             return found[:SHOWN_DIFFERENCES]
         # A default or an interpolation can make a fixed setting differ from trial to trial.
         keys = self._keys | {key: None for draft in drafts for key in draft.swept}
-        by_label = {comparable(self._swept(trial, trial.swept, keys)): trial for trial in earlier}
-        for draft in drafts:
-            old = by_label.get(comparable(self._swept(draft, draft.swept, keys)))
-            if old and draft.identity() not in self._twins:
-                return [f"in trial {old.number}, {one}" for one in _changes(old, draft)]
+        for apart in ((), REPEATS):  # The same seed is compared in full, and another by its setting.
+            named = [key for key in keys if key not in apart]
+            olds, news = (self._by_label(trials, named) for trials in (earlier, drafts))
+            for label, own in news.items():
+                if label in olds and (new := next((t for t in own if t.identity() not in self._twins), None)):
+                    varied = (
+                        k for side in (olds[label], own) for k, v in _values(side).items() if len(v) > 1
+                    )
+                    old = olds[label][0]
+                    if found := _changes(old, new, {*INCIDENTAL, *apart, *varied}):
+                        return [f"in trial {old.number}, {one}" for one in found]
         return []
+
+    def _by_label(self, trials: Sequence[Trial], keys: Sequence[str]) -> dict[Hashable, list[Trial]]:
+        labelled: dict[Hashable, list[Trial]] = {}
+        for trial in trials:
+            labelled.setdefault(comparable(self._swept(trial, trial.swept, keys)), []).append(trial)
+        return labelled
 
 
 def data_change(before: Data, now: Data) -> str:
@@ -160,15 +172,17 @@ def _values(trials: Sequence[Trial]) -> dict[str, dict[Hashable, Any]]:
     return values
 
 
-def _changes(old: Trial, new: Trial) -> list[str]:
+def _changes(old: Trial, new: Trial, ignored: set[str]) -> list[str]:
     for one, other in zip((old.config, *old.variants), (new.config, *new.variants), strict=False):
         found = [
             _change(key, one.get(key), [other.get(key)])
             for key in one | other
-            if key not in INCIDENTAL and comparable(one.get(key)) != comparable(other.get(key))
+            if key not in ignored and comparable(one.get(key)) != comparable(other.get(key))
         ]
         if found:
             return found[:SHOWN_DIFFERENCES]
+    if len(old.variants) == len(new.variants):
+        return []
     return [f"the ensemble had {len(old.variants)} variants and now has {len(new.variants)}"]
 
 

@@ -48,7 +48,10 @@ def train(arguments: Sequence[str]) -> int:
             raise InputError(f"There is no config file {file}.")
         args.overrides.remove(word)
         args.config_path, args.config_name = str(file.parent), file.name
-    name, overrides = args.config_name or PRIMARY, [readable(word) for word in args.overrides]
+    name, overrides = (
+        args.config_name or PRIMARY,
+        [readable(word) for word in args.overrides if word != "out=null"],
+    )
     with _short_errors(), _hydra(args) as hydra:
         if args.hydra_help:
             hydra.hydra_help(name, parser, args)

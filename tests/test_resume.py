@@ -250,6 +250,27 @@ def test_any_trial_runs_again_by_its_number(capsys):
     assert main(["rerun", "out", "0"]) == 2 and "add --trust" in capsys.readouterr().err
 
 
+def test_resuming_runs_no_code_that_only_the_folder_names():
+    sweep(task__split_seed=[0, 1])
+    path = Path("out/trials/0.json")
+    path.write_text(path.read_text().replace("mlpkit.data.digits.digits", "builtins.dict"))
+    with pytest.raises(InputError, match=r"builtins\.dict"):
+        sweep(task__split_seed=0)
+
+
+def test_results_are_never_taken_for_other_trials():
+    sweep(optim__lr=[0.1, 0.5])
+    Path("out/trials/0.json").unlink()
+    with pytest.raises(InputError, match="folder lacks"):
+        sweep(optim__lr=[0.01, 0.02])
+
+
+def test_an_ensemble_is_not_ranked_against_one_network():
+    write_iris()
+    sweep(**IRIS | {"ensemble": [True, False]})
+    assert len(facts()["chosen"]) == 2
+
+
 def test_a_sweep_past_the_limit_is_refused_before_it_is_expanded(monkeypatch):
     with pytest.raises(InputError, match="at most 500,000 trials"):
         proposals(seed=range(10**12))

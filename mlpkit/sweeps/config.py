@@ -78,7 +78,7 @@ COMMON = {
     "optim.lr": SIZE,
     "optim.weight_decay": SIZE,
     "optim.schedule": one_of("constant", "cosine"),
-    "train.epochs": whole(0),
+    "train.epochs": Type("a whole number from 0 to 10,000,000", lambda n: type(n) is int and 0 <= n <= 10**7),
     "train.batch_size": whole(1) | one_of("full"),
     "train.loss": one_of("sse", "cross_entropy"),
     "train.targets": list_of(number("", math.isfinite), "a pair such as [0.1,0.9]", [2]) | NULL,
@@ -200,6 +200,24 @@ def choices(config: Config) -> dict[str, str]:
         "model": MODELS.get(str(config.get("model._target_")), "own"),
         "optim": str(config.get("optim.name")),
     }
+
+
+def code_named(configs: Iterable[Config]) -> set[str]:
+    """The keys of tasks and models that have Hydra run code which is not mlpkit's own, each with its value."""
+    found = set()
+    for config in configs:
+        chosen = choices(config)
+        for key, value in config.items():
+            group, _, name = key.partition(".")
+            if group not in ("task", "model") or (name == "_target_" and chosen[group] != "own"):
+                continue
+            if (
+                name[:1] == "_"
+                or "_target_" in name
+                or (isinstance(value, list | dict) and "_target_" in repr(value))
+            ):
+                found.add(f"{key}={value}")
+    return found
 
 
 def listed(objects: Any) -> list[Any]:

@@ -15,7 +15,7 @@ from mlpkit.errors import InputError
 from mlpkit.files import write_whole
 from mlpkit.sweeps import devices, folder, provenance
 from mlpkit.sweeps.building import Tasks, describe_data, task_key
-from mlpkit.sweeps.config import ALL_ROWS, Config
+from mlpkit.sweeps.config import ALL_ROWS, Config, code_named
 from mlpkit.sweeps.crossing import final_trial, with_folds
 from mlpkit.sweeps.jobs import Progress, quiet_lightning, run_job
 from mlpkit.sweeps.ledger import Ledger
@@ -128,6 +128,11 @@ class Run:
                 held.callback(folder.lock(self.out).release)
             self._earlier = folder.read_facts(self.out) or {}
             self.roster, self.ledger = Roster.load(self.out), Ledger(self.out)
+            if max(self.ledger.rows, default=-1) >= len(self.roster.trials):
+                raise InputError(
+                    f"{folder.short(self.out)} has results for trials that its {folder.TRIALS}/ folder lacks. "
+                    f"Restore that, or give another out=."
+                )
             self._held = held.pop_all()
         return self
 
@@ -172,6 +177,11 @@ class Run:
             self._options.setdefault(key, proposals[0].config[key])
             if any(proposal.config[key] != self._options[key] for proposal in proposals):
                 raise InputError(f"{key} belongs to the whole run, so it cannot differ between trials.")
+        for key in (
+            "callbacks",
+            "logger",
+        ):  # For training on all rows, in place of any that the folder names.
+            self._options.setdefault(key, proposals[0].config[key])
         folded = with_folds(proposals, self.tasks)
         shapes = [self._shape(proposal.config) for own in folded for proposal in own]
         began = time.perf_counter()
@@ -227,6 +237,16 @@ class Run:
         found = self._data_changes(key for key in known if key in self._data) or self.roster.differences(
             drafts
         )
+        if (
+            not found and self.roster.trials
+        ):  # A folder may come from anyone, and its trials are about to be built.
+            stored, asked = (
+                code_named(config for trial in trials for config in (trial.config, *trial.variants))
+                for trials in (self.roster.trials, drafts)
+            )
+            found = [
+                f"it names code that this command does not, {name}" for name in sorted(stored - asked)[:1]
+            ]
         if not found and known.keys() - self._data.keys():
             for trial in self.roster.trials:
                 self._shape(trial.config)

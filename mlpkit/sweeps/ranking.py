@@ -133,9 +133,10 @@ def contests(trials: Sequence[Trial]) -> list[list[list[Trial]]]:
 
 
 def question(config: Config) -> str:
-    """Equal for trials that are ranked together."""
+    """Equal for trials that are ranked together. Inner folds score other rows than one validation set does."""
     task = section(config, "task")
-    return repr([(key, task[key]) for key in sorted(task) if key not in SAME_QUESTION])
+    folded = config["ensemble"] and config["train.inner_folds"] != 1
+    return repr([folded, *((key, task[key]) for key in sorted(task) if key not in SAME_QUESTION)])
 
 
 def rank(settings: list[list[Trial]], rows: dict[int, Row], by: tuple[str, ...]) -> Ranking:

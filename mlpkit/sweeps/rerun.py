@@ -8,7 +8,7 @@ import yaml
 from mlpkit.errors import InputError
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import describe_data, task_key
-from mlpkit.sweeps.config import DEVICE, Config, choices
+from mlpkit.sweeps.config import DEVICE, Config, code_named
 from mlpkit.sweeps.driver import Outcome, Run
 from mlpkit.sweeps.roster import Roster, data_change
 from mlpkit.sweeps.trials import Proposal
@@ -28,7 +28,7 @@ def rerun(
     trial, out = roster.trials[number], out or Path(folder.new_name())
     if folder.read_facts(out) and Roster.load(out).trials[1:]:
         raise InputError(f"{out} holds a sweep. Give another --out.")
-    if not trust and any(map(_names_code, (trial.config, *trial.variants))):
+    if not trust and code_named([trial.config, *trial.variants]):
         raise InputError(f"Trial {number} runs code that {run} names. If you trust that folder, add --trust.")
     changes: Config = {
         "out": str(out),
@@ -48,12 +48,6 @@ def rerun(
             return again.finish()
     finally:
         sys.path[:] = paths
-
-
-def _names_code(config: Config) -> bool:
-    own = {key: value for key, value in config.items() if key.startswith(("task.", "model."))}
-    hydras = [key for key in own if key.partition(".")[2].startswith("_") and not key.endswith("._target_")]
-    return "own" in choices(config).values() or bool(hydras) or "_target_" in repr(list(own.values()))
 
 
 def _config_folders(run: Path) -> list[str]:

@@ -138,6 +138,8 @@ def show_results(
     trained = sum(row["status"] == "ok" for row in fresh)
     before = sum(row["status"] == "ok" for row in rows) - trained
     kept = f" Kept {before:,} from before." if before else ""
+    if dropped := sum(row["status"] == "dropped" for row in rows):
+        kept += f" Halving dropped {dropped:,}."
     where = f", {' and '.join(places)}" if places else ""
     console.print(f"\nTrained {_count(trained, 'trial')} in {seconds:.1f} s{where}.{kept}")
     console.print(f"Results: {folder.short(out / folder.RESULTS)}")
@@ -152,7 +154,7 @@ def show_results(
 
 
 def _table(ranking: Ranking) -> Table:
-    best = ranking.standings[:SHOWN_SETTINGS]
+    best = [one for one in ranking.standings[:SHOWN_SETTINGS] if one.rows[0]["status"] != "dropped"]
     keys = list(dict.fromkeys(key for standing in best for key in standing.trials[0].label))
     plain = "accuracy" if "val_accuracy" in best[0].means else "rmse"
     metrics = [

@@ -56,7 +56,7 @@ def open_frame(data: object) -> Source:
         )
         if not named and np.ndim(data) != 2:  # type: ignore[arg-type]
             raise ValueError("it needs rows and columns; write one row as [row]")
-        frame = pd.DataFrame(data if named or isinstance(data, list) else np.asarray(data), copy=False)  # type: ignore[call-overload]
+        frame = pd.DataFrame(data if named or isinstance(data, list) else np.asarray(data), copy=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"The data is not a table: {error}.") from None
     if isinstance(frame.index, pd.DatetimeIndex):

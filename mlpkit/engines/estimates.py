@@ -1,7 +1,7 @@
 """Rough times for a job on each engine, from which `auto` chooses.
 
-The constants were measured on Zen 3 cores and an H100. Where they are unsure they favour the fused CPU engine,
-because having a GPU must never make the default slower.
+The CPU's constants were measured on Zen 3 cores, and the GPU's are estimates for an H100. Where they are unsure
+they favour the fused CPU engine, because having a GPU must never make the default slower.
 """
 
 import math

@@ -1,7 +1,7 @@
 """Choosing how to cut a network into tiles, whose sides Triton needs to be powers of two.
 
 The choice depends on shape and recipe alone, so a member's bits never depend on its population. It is made by
-rough counts of cycles, fitted to an H100, and not by timing: each cut tried would take seconds to compile.
+rough counts of an H100's cycles, and not by timing: each cut tried would take seconds to compile.
 """
 
 import functools

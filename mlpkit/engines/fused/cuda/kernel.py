@@ -39,6 +39,9 @@ def options(cut: Cut) -> dict[str, int]:
         "num_stages": 1,
         "maxnreg": cut.registers,  # Told this, the assembler spills only the excess. Else it may spill everything.
         "sanitize_overflow": False,  # The hashes wrap on purpose.
+        # A product fused into a sum across threads rounds differently in each. Their copies of a bias would
+        # drift apart until the span's end, and so the span's length would change the bits.
+        "enable_fp_fusion": False,
     }
 
 

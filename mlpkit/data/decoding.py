@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from torch import Tensor
 
-from mlpkit.data.encoding import check_scales, moments, standardise
+from mlpkit.data.encoding import Scaled, standardise
 from mlpkit.errors import InputError
 
 
@@ -45,21 +45,10 @@ class Classes:
 
 
 @dataclass(frozen=True)
-class Values:
+class Values(Scaled):
     """Regression targets: `names[i]` is output i × `scale[i]` + `mean[i]`."""
 
     kind: ClassVar[str] = "values"
-    names: tuple[str, ...]
-    mean: tuple[float, ...]
-    scale: tuple[float, ...]
-
-    def __post_init__(self) -> None:
-        check_scales(self.names, self.mean, self.scale)
-
-    @classmethod
-    def learn(cls, values: np.ndarray, rows: np.ndarray, names: tuple[str, ...]) -> Self:
-        """Standardise by `rows` of values: (rows, outputs)."""
-        return cls(names, *moments(values, rows))
 
     @property
     def outputs(self) -> int:
@@ -68,10 +57,6 @@ class Values:
     def encode(self, values: np.ndarray) -> Tensor:
         """Targets in their own units: (rows, outputs) -> what the network learns."""
         return standardise(values, self.mean, self.scale)
-
-    def decode(self, outputs: Tensor) -> np.ndarray:
-        """(rows, outputs) -> the same in the targets' units."""
-        return outputs.numpy(force=True) * np.array(self.scale) + self.mean
 
 
 Decoding = Classes | Values

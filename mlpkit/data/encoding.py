@@ -26,10 +26,9 @@ class Encoding(Protocol):
 
 
 @dataclass(frozen=True)
-class Numbers:
-    """Rows of numbers, each column as (value - mean) / scale."""
+class Scaled:
+    """Named columns, which a network sees as (value - mean) / scale."""
 
-    kind: ClassVar[str] = "numbers"
     names: tuple[str, ...]
     mean: tuple[float, ...]
     scale: tuple[float, ...]
@@ -38,9 +37,20 @@ class Numbers:
         check_scales(self.names, self.mean, self.scale)
 
     @classmethod
-    def learn(cls, raw: np.ndarray, rows: np.ndarray, names: tuple[str, ...]) -> Self:
-        """Standardise by `rows` of raw: (rows, inputs)."""
-        return cls(names, *moments(raw, rows))
+    def learn(cls, values: np.ndarray, rows: np.ndarray, names: tuple[str, ...]) -> Self:
+        """Standardise by `rows` of values: (rows, columns)."""
+        return cls(names, *moments(values, rows))
+
+    def decode(self, x: Tensor) -> np.ndarray:
+        """x: (..., columns) -> the same in the user's units."""
+        return x.numpy(force=True) * np.array(self.scale) + self.mean
+
+
+@dataclass(frozen=True)
+class Numbers(Scaled):
+    """Inputs that are rows of numbers."""
+
+    kind: ClassVar[str] = "numbers"
 
     @property
     def inputs(self) -> int:
@@ -60,10 +70,6 @@ class Numbers:
             names = ", ".join(self.names[:6]) + ", ..." * (self.inputs > 6)
             raise InputError(f"Each input must be {self.inputs} numbers ({names}), got shape {values.shape}.")
         return standardise(values, self.mean, self.scale)
-
-    def decode(self, x: Tensor) -> np.ndarray:
-        """x: (..., inputs) -> the same in raw units."""
-        return x.numpy(force=True) * np.array(self.scale) + self.mean
 
 
 def finite_numbers(name: str, raw: Any) -> np.ndarray:

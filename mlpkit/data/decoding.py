@@ -1,5 +1,7 @@
 """From a network's outputs to answers in the user's terms."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -59,4 +61,36 @@ class Values(Scaled):
         return standardise(values, self.mean, self.scale)
 
 
-Decoding = Classes | Values
+class Coded(ABC):
+    """Several labels a row, such as a phoneme and its stress, coded together as one pattern of outputs.
+
+    A subclass is a frozen dataclass of JSON values. Its task's `y` holds the patterns, within 0 and 1.
+    """
+
+    kind: ClassVar[str]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def labels(self) -> Mapping[str, Sequence[str]]:
+        """The values that each label can take, by its name. Accuracy is that of the first label."""
+
+    @abstractmethod
+    def nearest(self, outputs: Tensor) -> Tensor:
+        """outputs: (rows, outputs), float32 or float64 -> places in `labels`: (rows, labels), int64."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.labels)
+
+    def decode(self, outputs: Tensor) -> np.ndarray:
+        """outputs: (rows, outputs) -> text: (rows, labels)."""
+        places = self.nearest(outputs).numpy(force=True).T
+        return np.column_stack([np.array(own)[at] for own, at in zip(self.labels.values(), places, strict=True)])
+
+
+Decoding = Classes | Values | Coded

@@ -1,5 +1,6 @@
 """From raw inputs to the numbers that a network takes."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
@@ -23,6 +24,29 @@ class Encoding(Protocol):
 
     def encode(self, raw: Any) -> Tensor:
         """One raw input or many -> (rows, inputs), float32."""
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """A simple rule's answers, such as "the last value": (rows, targets), in the targets' units."""
+
+    name: str
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What an encoding with a `read(paths, labelled)` method finds in files of its own kind.
+
+    raw: what its `encode` takes. about: columns that tell the rows apart, such as their times.
+    actual: if `labelled`, the right answers: values (rows, targets), with NaN where one is unknown, or
+    places in a `Coded` decoding's labels (rows, labels).
+    """
+
+    raw: Any
+    about: Mapping[str, Sequence[Any] | np.ndarray]
+    actual: np.ndarray | None = None
+    baseline: Baseline | None = None
 
 
 @dataclass(frozen=True)

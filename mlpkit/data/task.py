@@ -1,8 +1,8 @@
 """A data set, encoded and split."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mlpkit.data.decoding import Classes, Decoding, Values
-from mlpkit.data.encoding import Encoding, Numbers, finite_numbers
+from mlpkit.data.encoding import Baseline, Encoding, Numbers, finite_numbers
 from mlpkit.data.splits import hold_out, shuffler
 from mlpkit.errors import InputError
 
@@ -34,10 +34,14 @@ class Task:
     """Tasks that differ only in their split share `x` and `y`, so never change these in place.
 
     x: (rows, inputs), float32, encoded.
-    y: class numbers (rows,), int64; or encoded regression targets (rows, outputs), float32.
+    y: class numbers (rows,), int64; or encoded values or patterns (rows, outputs), float32.
     train, validation, test: row numbers, int64, with no row in two of them.
     groups: (rows,). No split may part the rows that share a value here. An `origin` has its own.
     raw, values: the inputs and regression targets before encoding, so that each fold can learn its own.
+    times: (rows,), where held-out rows must be later than training rows. An `origin` has its own.
+    about: columns (rows,) that tell a reader which row is which, such as its word or its hour.
+    baseline: the simple rule that a model has to beat.
+    offset: (rows, outputs), in the targets' units: a first guess, where `y` is only what that leaves.
     """
 
     x: Tensor
@@ -51,6 +55,10 @@ class Task:
     groups: np.ndarray | None = None
     raw: Any = None
     values: np.ndarray | None = None
+    times: np.ndarray | None = None
+    about: Mapping[str, np.ndarray] = field(default_factory=dict)
+    baseline: Baseline | None = None
+    offset: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         rows = len(self.x)
@@ -156,6 +164,22 @@ class Task:
     @property
     def classification(self) -> bool:
         return isinstance(self.decoding, Classes)
+
+    @property
+    def kind(self) -> str:
+        """What the answers are: "classification", "regression" or "coded"."""
+        if isinstance(self.decoding, Values):
+            return "regression"
+        return "classification" if self.classification else "coded"
+
+    @property
+    def width(self) -> int:
+        """Of a model's answer for one row: a probability for each class, or else each output."""
+        return len(self.decoding.names) if self.classification else self.outputs
+
+    @property
+    def timed(self) -> bool:
+        return (self.origin.times if self.origin else self.times) is not None
 
     @property
     def grouping(self) -> np.ndarray | None:

@@ -1,0 +1,109 @@
+"""From any text to the 29 symbols that NETtalk reads, and to the window that slides over them."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from string import ascii_lowercase
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from mlpkit.data.phonemes import Phonemes, places
+from mlpkit.errors import InputError, check_count
+
+SYMBOLS = " ,." + ascii_lowercase
+WIDEST = 25  # The dictionary then takes 420 MB.
+LONGEST = 1000  # Letters in a word.
+WORDS = 512  # Pronounced at once.
+SIGNS = str.maketrans({"&": " and ", "%": " percent ", "+": " plus ", "=": " equals ", "@": " at "})
+NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:(?:st|nd|rd|th)\b|(?:\.\d+)*)")
+
+
+@dataclass(frozen=True)
+class Letters:
+    """A row for each letter: the `window` symbols around it, with blanks beyond the ends of its word."""
+
+    kind: ClassVar[str] = "letters"
+    window: int = 7
+
+    def __post_init__(self) -> None:
+        check_count("window", self.window)
+        if self.window % 2 == 0 or self.window > WIDEST:
+            raise InputError(f"window must be an odd number of letters up to {WIDEST}, got {self.window}.")
+
+    @property
+    def inputs(self) -> int:
+        return self.window * len(SYMBOLS)
+
+    def encode(self, raw: Any) -> Tensor:
+        """One text or many -> (letters, inputs), of 0 and 1, for the letters of `words(raw)` in order."""
+        around = self._around((" " * (self.window // 2)).join(words(raw)))
+        return _units(around[around[:, self.window // 2] != SYMBOLS.index(" ")])
+
+    def running(self, text: str) -> Tensor:
+        """`text`, all of `SYMBOLS` -> (symbols, inputs). Gaps get rows too, and the window sees across them."""
+        return _units(self._around(text))
+
+    def _around(self, text: str) -> Tensor:
+        """(symbols, window), as places in `SYMBOLS`."""
+        margin = " " * (self.window // 2)
+        return places(f"{margin}{text}{margin} ", SYMBOLS).byte().unfold(0, self.window, 1)[:-1]
+
+
+def _units(around: Tensor) -> Tensor:
+    return torch.eye(len(SYMBOLS))[around.int()].flatten(1)
+
+
+def words(raw: Any) -> list[str]:
+    """The words of one text or many, as they are read: in the letters a to z, with numbers written out."""
+    texts = [raw] if isinstance(raw, str | bytes) or not isinstance(raw, Iterable) else list(raw)
+    for text in texts:
+        if not isinstance(text, str):
+            raise InputError(
+                f"This model pronounces text, got {text!r:.60}. Pass a string or a list of them."
+            )
+    text = " ".join(texts)
+    if not text.isascii():
+        from anyascii import anyascii
+
+        # Composing first keeps an accent from parting its word.
+        text = anyascii(unicodedata.normalize("NFC", text))
+    text = NUMBER.sub(lambda number: f" {_said(number[0])} ", text.lower().translate(SIGNS))
+    found = re.findall("[a-z]+", text.replace("'", ""))
+    if len(longest := max(found, key=len, default="")) > LONGEST:
+        raise InputError(
+            f"A word can have {LONGEST:,} letters, but {longest[:20]}... has {len(longest):,}. Add spaces."
+        )
+    return found
+
+
+@lru_cache(4096)
+def _said(number: str) -> str:
+    """A code such as 007, a very long number and what follows a point are read a digit at a time."""
+    import inflect
+
+    say: Any = inflect.engine().number_to_words
+    whole, *fractions = number.replace(",", "").split(".")
+    by_digit = whole.startswith("0") or len(whole) > 15
+    parts = [re.findall(r"\d", whole) if by_digit else [whole], *fractions]
+    return " point ".join(" ".join(say(piece, andword="") for piece in part) for part in parts)
+
+
+def pronounce(
+    spelled: Sequence[str], outputs: Callable[[list[str]], Tensor], decoding: Phonemes
+) -> list[tuple[str, str]]:
+    """The phonemes and stresses of each of `spelled`, which `words` gave: a symbol and a mark for each letter.
+
+    `outputs` is the model, from words to (letters, outputs). It sees a word once, however often that occurs.
+    """
+    distinct, said = list(dict.fromkeys(spelled)), {}
+    for first in range(0, len(distinct), WORDS):
+        some = distinct[first : first + WORDS]
+        phonemes, stresses = decoding.decode(outputs(some))
+        for word, (start, end) in zip(some, pairwise(accumulate(map(len, some), initial=0)), strict=True):
+            said[word] = phonemes[start:end], stresses[start:end]
+    return [said[word] for word in spelled]

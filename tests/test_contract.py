@@ -14,6 +14,8 @@ from torch.utils.data import DataLoader, TensorDataset
 from mlpkit import MLP, RBF, NetworkModule, fit
 from mlpkit.engines import Choice
 from mlpkit.engines.fused.cuda.cuts import RowCut, block_cut, cut_for
+from mlpkit.networks import Population
+from mlpkit.networks.fields import tiles
 
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-4}
 SGD = {"optimizer": "sgd", "lr": 0.01, "momentum": 0.9}
@@ -60,6 +62,10 @@ CASES = {
     ),
     "online-single-unit": Case(mlp([1, 1], output="linear"), 8, 1, SGD | {"momentum": 0}, classes=False),
     "online-rbf": Case(rbf([3, 7, 2], ridge=1), 25, 1, SGD | {"weight_decay": 0.1}, classes=False),
+    "online-fields": Case(
+        mlp([15, 5, 1], "tanh", fields=[*tiles((3, 5), (2, 3)), [7]]), 10, 1, SGD | {"weight_decay": 0.1}
+    ),
+    "batch-fields-adam": Case(mlp([35, 18, 3], fields=tiles((5, 7), (3, 2), (1, 1))), 37, 20, ADAM),
     "batch-last-of-one": Case(mlp([129, 17, 3], "sigmoid", "softmax"), 33, 32, SGD | {"loss": "sse"}),
     "batch-of-three-tanh": Case(mlp([7, 1, 3], "tanh", "tanh"), 14, 3, SGD | {"schedule": "cosine"}),
     "batch-deep-adam-dropout": Case(
@@ -113,6 +119,9 @@ def check(name, dtype, members, engine, device):
     for before, network, reference in zip(start, result.networks, expected.networks, strict=True):
         assert distance(before, reference) > 1e-3, "the weights must move for agreement to mean anything"
         assert distance(network, reference) < TOLERANCE[dtype]
+    if getattr(start[0], "fields", None):  # In the state too, from which training goes on.
+        first = Population(start).split(result.state.weights.cpu())["weights.0"]
+        assert ((first != 0) == start[0].reach).all()
     assert result.history.keys() == expected.history.keys()
     for curve, values in result.history.items():
         gap = (values - expected.history[curve]).abs()

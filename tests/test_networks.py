@@ -84,3 +84,25 @@ def test_rbf_takes_rows_that_are_all_the_same(units):
 def test_impossible_networks_are_refused(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+def test_tiles_cover_a_picture_to_its_edges():
+    assert tiles((2, 5), (2, 2)) == [[0, 1, 5, 6], [2, 3, 7, 8], [3, 4, 8, 9]]
+    assert tiles((2, 1, 2), (1, 1)) == [[0, 2], [1, 3]]
+    assert len(tiles((20, 20), (5, 20), (3, 20))) == 6
+
+
+def test_a_unit_sees_its_field_alone():
+    network = MLP([4, 2], fields=[[1, 0], [3]])
+    assert (network.weights[0] != 0).tolist() == [[True, True, False, False], [False, False, False, True]]
+    network.weights[0].data.fill_(1)
+    assert torch.equal(network(torch.tensor([0.0, 0, 9, 0])), network(torch.zeros(4)))
+    assert MLP(**network.arguments()).fields == ((0, 1), (3,))
+    with pytest.raises(InputError, match="not built like network 0"):
+        Population([network, MLP([4, 2], fields=[[0], [3]])])
+
+
+@pytest.mark.parametrize("fields", [[[0]], [[0], []], [[0], [4]], [[0], [-1]], [[0], [0.5]], [0, 1], 3])
+def test_fields_that_do_not_fit_are_refused(fields):
+    with pytest.raises(InputError, match="first layer's 2 units, input numbers from 0 to 3"):
+        MLP([4, 2], fields=fields)

@@ -167,6 +167,8 @@ class ReferenceEngine:
             net, losses, gradients = mlp_gradients(
                 p, network.activation, self.recipe, x, target, share, masks
             )
+            if self.population.reach is not None:  # A weight outside its unit's field does not exist.
+                gradients["weights.0"] *= self.population.reach.numpy()
         else:
             net, losses, gradients = rbf_gradients(p, self.recipe, x, target, share)
         halfway = 0.5 if self.recipe.output == "linear" else 0.0

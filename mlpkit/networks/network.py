@@ -51,7 +51,7 @@ class Network(nn.Module):
         return OUTPUTS[self.output](self.logits(x))
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in self.arguments().items())
+        return ", ".join(f"{name}={value!r:.80}" for name, value in self.arguments().items())
 
 
 def uniform(generator: np.random.Generator, bound: float, *shape: int) -> nn.Parameter:

@@ -38,6 +38,8 @@ class Population:
         self.shapes = {name: p.shape for name, p in parameters.items() if p.requires_grad}
         if not self.shapes:
             raise InputError(f"{type(self.template).__name__} has no parameters to train.")
+        reach = self.template.reach if isinstance(self.template, MLP) else None
+        self.reach = None if reach is None else reach.cpu()
         self.counts = [shape.numel() for shape in self.shapes.values()]
         self.size = sum(self.counts)
         self.dtype = parameters[next(iter(self.shapes))].dtype
@@ -67,7 +69,15 @@ class Population:
         with torch.no_grad():
             weights = torch.cat([own.pop(name).flatten() for own in held for name in self.shapes])
             extras = {name: torch.stack([own[name] for own in held]) for name in held[0]}
-        return weights.view(len(held), self.size), extras
+        return self.connected(weights.view(len(held), self.size)), extras
+
+    def connected(self, weights: Tensor) -> Tensor:
+        """weights: (..., size), with 0 for those outside an MLP's receptive fields."""
+        if self.reach is None or "weights.0" not in self.shapes:
+            return weights
+        weights = weights.clone()
+        self.split(weights)["weights.0"].masked_fill_(~self.reach.to(weights.device), 0)
+        return weights
 
     def split(self, weights: Tensor) -> dict[str, Tensor]:
         """weights: (..., size) -> views by parameter name, each (..., *shape)."""
@@ -94,7 +104,8 @@ class Population:
     ) -> nn.Module:
         """A copy of one of `networks` that holds its row of `weights` and `extras`, in evaluation mode."""
         network = copy.deepcopy(networks[number])
-        own = self.split(weights[number]) | {name: tensor[number] for name, tensor in extras.items()}
+        own = self.split(self.connected(weights[number]))
+        own |= {name: tensor[number] for name, tensor in extras.items()}
         with torch.no_grad():
             for name, tensor in _held(network).items():
                 tensor.copy_(own[name])
@@ -102,7 +113,9 @@ class Population:
 
 
 def _held(network: nn.Module, **options: Any) -> dict[str, Tensor]:
-    return dict(network.named_parameters(**options)) | dict(network.named_buffers(**options))
+    held = dict(network.named_parameters(**options)) | dict(network.named_buffers(**options))
+    shared = network.reach if isinstance(network, MLP) else None  # Members do not differ in it.
+    return {name: tensor for name, tensor in held.items() if tensor is not shared}
 
 
 def logits_of(network: nn.Module, x: Tensor, *more: Any) -> Tensor:
@@ -128,6 +141,8 @@ def _signature(network: nn.Module) -> object:
     """What members must share: their parts, those parts' plain attributes, and their parameters' kinds."""
 
     def plain(value: object) -> object:
+        if isinstance(network, MLP) and value is network.fields:  # Plain already, and long.
+            return value
         if isinstance(value, list | tuple):
             return [plain(item) for item in value]
         return value if isinstance(value, int | float | str) else getattr(value, "__qualname__", None)

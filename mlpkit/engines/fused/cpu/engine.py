@@ -21,6 +21,7 @@ class CpuEngine:
     def __init__(self, population: Population, recipe: Recipe, examples: Examples) -> None:
         self.examples = [_array(t) for t in (examples.x, examples.targets, examples.weight, examples.labels)]
         x, targets, _, labels = self.examples
+        self.reach = _array(population.connected(examples.x.new_ones(population.size)))
         self.kernel = compiled(x.dtype)
         self.training = Layout(population, recipe, x.dtype, learning=True)
         self.scoring = Layout(population, recipe, x.dtype, learning=False)
@@ -62,7 +63,7 @@ class CpuEngine:
             torch.set_flush_denormal(True)
             job, layers, _tables, memory = layout.allocate(self.examples)
             order = np.zeros(WINDOW + SOON + 16, np.int32)
-            self.kernel(job, layers, memory, order, counter, stop, *shared)
+            self.kernel(job, layers, memory, order, counter, stop, self.reach, *shared)
 
         # Even one member gets a thread, so that this one is free to hear Ctrl-C.
         threads = max(1, min(torch.get_num_threads(), len(weights)))

@@ -16,7 +16,7 @@ from numba.core import event
 from mlpkit.engines import chance
 from mlpkit.engines.fused import rules
 from mlpkit.engines.fused.cpu import lookahead, passes
-from mlpkit.engines.fused.cpu.layout import GATHER, GRADIENT, WINDOW, job_type, layer_type
+from mlpkit.engines.fused.cpu.layout import GATHER, GRADIENT, REACH, WINDOW, job_type, layer_type
 from mlpkit.engines.fused.cpu.values import REGISTERS, VECTOR_BYTES
 
 log = logging.getLogger("mlpkit")
@@ -25,13 +25,15 @@ Array = np.ndarray
 
 def _define(version: str) -> Callable[..., None]:
     def work(
-        jobs: Array, layers: Array, memory: Array, order: Array, counter: Array, stop: Array,
+        jobs: Array, layers: Array, memory: Array, order: Array, counter: Array, stop: Array, reach: Array,
         weights: Array, table: Array, counts: Array, chosen: Array, scores: Array,
         moments: Array, steps: Array, keys: Array, rates: Array, settings: Array, history: Array,
     ) -> None:  # fmt: skip
         """Take members until none is left or `stop` is set. Scoring is one epoch without learning."""
         version  # noqa: B018 (Numba's cache is keyed by what a function captures.)
         job, inputs = jobs[0], layers[0]
+        if job.fields:
+            passes.load(job, inputs, REACH, reach)
         while True:
             member = passes.claim(job, counter, 1)
             if member >= len(weights):
@@ -121,6 +123,6 @@ def compiled(real: np.dtype) -> Callable[..., None]:
     scoring = array(real, 2), array("i4", 2), array("i4"), array("i4"), array(real, 3)
     learning = array(real, 3), array("i8"), array("i4", 2), array("f8", 2), array("f8", 2), array(real, 3)
     with event.install_listener("numba:compile", _Announcer()):
-        kernel.compile((*own, *scoring, *learning))
+        kernel.compile((*own, array(real), *scoring, *learning))
     kernel.disable_compile()
     return kernel

@@ -18,6 +18,7 @@ from mlpkit.networks import MLP, Network, Population
 
 SGD, ADAM, GATHER = range(3)  # What becomes of a tile's gradient. GATHER keeps it for the batch's next tile.
 GRADIENT = 3  # The plane that GATHER fills.
+REACH = 4  # With receptive fields, this plane is 1 where a weight exists.
 GAUSSIAN = len(KINDS)
 WINDOW = 1024  # Rows put in order at once.
 SOON = 12  # Rows between asking memory for one and using it.
@@ -43,7 +44,7 @@ def job_type(real: np.dtype) -> np.dtype:
         examples=(np.uint64, "examples"),
         lookahead=(np.uint64, "momenta responses overlaps by_weights by_momenta past scaled"),
         sizes=(np.int64, "depth plane tile run batch_size most_unshuffled"),
-        choices=(np.int64, "optimizer cross_entropy classifying learning far"),
+        choices=(np.int64, "optimizer cross_entropy classifying learning far fields"),
         exact=(np.float64, "exact_beta2 epsilon"),
         tile=(np.int64, "action carried"),  # `carried`: earlier tiles of the batch have left their gradient.
         totals=(np.float64, "loss"),
@@ -102,7 +103,8 @@ class Layout:
         self.used += (21 * LINE - self.used) % 4096  # Addresses whole pages apart collide in the cache.
         job["plane"] = self.used // real.itemsize
         if learning:
-            self.used *= GRADIENT + 1
+            job["fields"] = population.reach is not None
+            self.used *= REACH + int(job["fields"])
 
         # Where a batch is cut into tiles decides its rounding, so that depends on the network alone.
         most = int(np.clip(TILE_BYTES // real.itemsize // layers["length"].max(), 32, 256)) // 16 * 16
@@ -112,7 +114,8 @@ class Layout:
         job["most_unshuffled"] = np.iinfo(np.int64).max
         if learning and recipe.shuffle:
             job["most_unshuffled"] = 0 if layers["drop_below"].any() else recipe.batch_size
-        if learning and isinstance(network, MLP) and (recipe.optimizer, recipe.batch_size) == ("sgd", 1):
+        online = learning and (recipe.optimizer, recipe.batch_size) == ("sgd", 1)
+        if online and isinstance(network, MLP) and not network.fields:
             self._look_ahead(job, layers[0], layers[1])
         for layer in layers:
             for name in ("values", "deltas", "kept", "passed"):

@@ -141,6 +141,8 @@ def _present(job: Record, inputs: Record, order: Address, position: Value, skip:
                 updates.update(job, layer.weights, *sides, rows, "centres" if radial else "weights")
         deltas = where(gaussian, layer.kept, layer.deltas)
         updates.update(job, layer.biases, deltas, deltas, 1, layer.length, rows, "biases")
+    with when(job.fields != 0):
+        updates.confine(job, (inputs + 1).weights, *_sides(inputs, inputs + 1, inputs.deltas)[2:])
 
 
 @subroutine

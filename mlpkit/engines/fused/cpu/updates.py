@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from mlpkit.engines.fused.cpu.functions import rules
-from mlpkit.engines.fused.cpu.layout import ADAM, GATHER, GRADIENT, SGD
+from mlpkit.engines.fused.cpu.layout import ADAM, GATHER, GRADIENT, REACH, SGD
 from mlpkit.engines.fused.cpu.products import (
     LONG_SIDE,
     SHORT_SIDE,
@@ -26,7 +26,7 @@ from mlpkit.engines.fused.cpu.staging import (
     vectors,
     when,
 )
-from mlpkit.engines.fused.cpu.values import Address, Matrix, Value, now
+from mlpkit.engines.fused.cpu.values import Address, Matrix, Value, now, where
 
 
 @subroutine
@@ -68,6 +68,18 @@ def update(
                 act = _action(job, chosen, plane, decays)
                 for place, gradient in cells(weights + i, j, block):
                     act(place, gradient.get())
+
+
+@subroutine
+def confine(job: Record, weights: Matrix, rows: Value, length: Value) -> None:
+    """Undo the step wherever no weight exists. That is the same as a gradient of 0, and spares `update`."""
+    plane = job.plane
+    for i in loop(rows):
+        for j in loop(length, now.lanes):
+            place = weights[i] + j
+            exists = (place + REACH * plane).load(now.lanes) > 0.0
+            for own in (place + index * plane for index in range(GRADIENT)):
+                own.store(where(exists, own.load(now.lanes), 0.0))
 
 
 def _term(kind: str, weights: Matrix, height: int, start: Count, width: int) -> Term:

@@ -21,6 +21,7 @@ from mlpkit.engines.fused.cuda.parts import (
     opening,
     output_errors,
     pace,
+    reached,
     stepped,
     tallied,
     wanted,
@@ -229,6 +230,8 @@ def _update(
                 more = _pulls(batch, start, outputs, b[0], L, layer)
                 g = _dot(more, _received(batch, start, _rows(batch, start, L), inputs, L, layer), g, L)
                 pulled += tl.sum(more, 1)
+        if L.fields and layer == 0:
+            g = reached(g, places, exist, c)
         if radial:
             g -= (w - _origin(batch, inputs, L)) * pulled[:, None]
         g = tl.fma(g, tl.full((1, 1), 1.0, g.dtype), opening(w, m, c, not radial, L))

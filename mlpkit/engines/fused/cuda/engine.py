@@ -35,6 +35,7 @@ class CudaEngine:
         self.index, self.padding, self.places = map(self.send, (index.clamp(min=0), index < 0, places))
         x = examples.x.clone() if examples.x.storage_offset() % 4 else examples.x
         self.data = (x, examples.targets, examples.weight, examples.labels, x.mean(0))
+        self.reach = self._pack(self.send(population.connected(torch.ones(population.size, dtype=x.dtype))))
         self.working_bytes = MAX_WORKING_BYTES
         if self.device.type == "cuda":
             self.working_bytes = min(MAX_WORKING_BYTES, int(free_bytes(self.device) * WORKING_SHARE))
@@ -53,7 +54,13 @@ class CudaEngine:
             self._coefficients(span),
         ]
         each = [self.send(tensor) for tensor in each]
-        plan = (epochs, batch_size, int(self.recipe.shuffle), self.training[bool(span.penalty.any())])
+        plan = (
+            self.reach,
+            epochs,
+            batch_size,
+            int(self.recipe.shuffle),
+            self.training[bool(span.penalty.any())],
+        )
         for part in self._parts(span.weights, table.shape[1] + (kept + 6) * self.cells + spare):
             packed = self._pack(torch.cat([span.weights[part, None], span.moments[part]], dim=1))
             history = packed.new_empty(len(packed), kept, self.cells)

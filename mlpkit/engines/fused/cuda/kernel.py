@@ -19,7 +19,7 @@ from mlpkit.engines.fused.cuda.resident import learn as learn_resident
 from mlpkit.engines.fused.cuda.resident import load, store
 from mlpkit.engines.fused.cuda.resident import score as score_resident
 
-ALIGNED = ("packed", "history", "scratch", "x")
+ALIGNED = ("packed", "history", "scratch", "x", "reach")
 
 
 def constant(layout: Layout) -> Layout:
@@ -95,12 +95,13 @@ def _copy(target: Tile, source: Tile, cells: Tile) -> None:
 def train(
     packed: Tile, scratch: Tile, scores: Tile, cells: Tile, spare: Tile, x: Tile, targets: Tile, weights: Tile,
     labels: Tile, origin: Tile, table: Tile, longest: Tile, lists: Tile, steps: Tile, keys: Tile, rates: Tile,
-    coefficients: Tile, history: Tile, kept: Tile, orders: Tile, epochs: Tile, batch_size: Tile, shuffle: Tile,
-    L: tl.constexpr,
+    coefficients: Tile, history: Tile, kept: Tile, orders: Tile, reach: Tile, epochs: Tile, batch_size: Tile,
+    shuffle: Tile, L: tl.constexpr,
 ) -> None:  # fmt: skip
     """packed: (members, weights and moments, cells). scratch: (members, spare). orders: (members, longest).
 
     The moments are updated in place, and history: (members, kept, cells) gets the last epochs' weights.
+    reach: (cells,) is 0 for a weight outside its unit's receptive field.
     """
     member = tl.program_id(0).to(tl.int64)
     rows, count, bits = _own_rows(table, lists, longest, member)
@@ -108,6 +109,7 @@ def train(
     c: Tiles = ()
     for i in tl.static_range(9):
         c += (tl.load(coefficients + member * 9 + i),)
+    c += (_nth(reach, 0 * member, cells, L),)
     own = member * (3 if L.adam else 2)
     home = _nth(packed, own, cells, L), _nth(packed, own + 1, cells, L), _nth(packed, own + 2, cells, L)
     if L.rows == 1:

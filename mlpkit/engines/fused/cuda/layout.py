@@ -30,6 +30,7 @@ class Layout:
     widths: Nested  # By level, then chunk.
     starts: Nested
     rbf: bool
+    fields: bool  # Whether the first layer has receptive fields.
     activation: int
     output: int
     cross_entropy: bool
@@ -42,7 +43,8 @@ class Layout:
     def for_scoring(self) -> Self:
         """Without dropout, and alike for all ways of learning, so that they can share a compiled kernel."""
         none = (0,) * self.layers
-        return replace(self, drop_below=none, keep_scale=none, adam=False, penalty=False, accumulates=False)
+        off: dict[str, Any] = dict.fromkeys(("adam", "penalty", "accumulates", "fields"), False)
+        return replace(self, drop_below=none, keep_scale=none, **off)
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ def lay_out(population: Population, recipe: Recipe, cut: Cut) -> tuple[Layout, T
         "layers": len(sizes) - 1,
         "sizes": sizes,
         "rbf": not isinstance(network, MLP),
+        "fields": population.reach is not None,
         "activation": KINDS[network.activation if isinstance(network, MLP) else "linear"],
         "output": KINDS[recipe.output],
         "cross_entropy": recipe.loss == "cross_entropy",

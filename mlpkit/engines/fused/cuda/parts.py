@@ -221,6 +221,12 @@ def pace(rate: Tile, step: Tile, c: Tiles) -> Tiles:
 
 
 @triton.jit
+def reached(g: Tile, places: Tile, exist: Tile, c: Tiles) -> Tile:
+    """A tile of the first layer's gradient, with 0 outside the receptive fields, which end `c`."""
+    return tl.where(tl.load(c[9] + places, exist, 0.0) != 0.0, g, 0.0)
+
+
+@triton.jit
 def stepped(
     w: Tile, m: Tile, v: Tile, g: Tile, paced: Tiles, c: Tiles, decays: tl.constexpr, L: tl.constexpr
 ) -> Tiles:

@@ -20,6 +20,7 @@ from mlpkit.engines.fused.cuda.parts import (
     opening,
     output_errors,
     pace,
+    reached,
     real,
     stepped,
     tallied,
@@ -177,6 +178,10 @@ def learn(
 def _update(w: Tiles, m: Tiles, v: Tiles, g: Tiles, paced: Tiles, c: Tiles, L: tl.constexpr) -> Tiles:
     state: Tiles = (), (), ()
     for t in tl.static_range(L.tiles):
-        new = stepped(w[t], m[t], v[t], g[t], paced, c, L.decays[t], L)
+        gradient = g[t]
+        if L.fields and t < L.first_bias[0]:
+            places = _cells(L, t)[2]
+            gradient = reached(gradient, places, places >= 0, c)
+        new = stepped(w[t], m[t], v[t], gradient, paced, c, L.decays[t], L)
         state = state[0] + (new[0],), state[1] + (new[1],), state[2] + (new[2],)
     return state

@@ -1,7 +1,6 @@
 """The general engine: PyTorch's autograd over stacked members, on any device and for any module."""
 
 import contextlib
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mlpkit.engines import chance
-from mlpkit.engines.graphs import Replayed
+from mlpkit.engines.graphs import Replayed, generators
 from mlpkit.engines.losses import row_losses
 from mlpkit.engines.memory import send
 from mlpkit.engines.span import Examples, Recipe, Rows, Span
@@ -18,7 +17,6 @@ from mlpkit.networks import MLP, Population
 from mlpkit.networks.network import classify
 
 AT_ONCE = {"cpu": 2**22, "cuda": 2**27}  # Numbers in the largest temporary tensor.
-_global_generator = threading.Lock()
 
 
 class AutogradEngine:
@@ -121,7 +119,7 @@ class AutogradEngine:
             yield
             return
         on_cuda = [self.device.index] if self.device.type == "cuda" else []
-        with _global_generator, torch.random.fork_rng(on_cuda):
+        with generators, torch.random.fork_rng(on_cuda):
             torch.default_generator.manual_seed(key)
             for index in on_cuda:
                 torch.cuda.default_generators[index].manual_seed(key)

@@ -8,7 +8,9 @@ from collections.abc import Callable
 import torch
 
 WARM_UP = 2  # Eager calls before capture, which let libraries allocate their workspaces.
-_capturing = threading.Lock()  # PyTorch allows a process one capture at a time.
+# Held to capture, and to use the global generators. PyTorch allows a process one capture at a time, and every
+# capture takes over the card's generator.
+generators = threading.RLock()
 log = logging.getLogger("mlpkit")
 
 
@@ -39,18 +41,22 @@ def _spare_stream(device: torch.device) -> torch.cuda.Stream:
 
 def _capture(step: Callable[[], None], device: torch.device) -> torch.cuda.CUDAGraph | None:
     """None if `step` needs the host, as a user's module may. Capturing runs nothing, so no update is lost."""
-    stream = torch.cuda.current_stream(device)
+    stream = own = torch.cuda.current_stream(device)
     if stream == torch.cuda.default_stream(device):  # Which cannot be captured.
         stream = _spare_stream(device)
     # `torch.cuda.graph` would first wait for the whole card, and so for other populations' streams.
-    with _capturing, torch.cuda.device(device), torch.cuda.stream(stream):
+    with generators, torch.cuda.device(device), torch.cuda.stream(stream):
         graph = torch.cuda.CUDAGraph()
+        stream.wait_stream(own)
         try:
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 step()
             finally:
                 graph.capture_end()
+            # A capture begins by writing the generator's seed and offset on its stream, and a replay writes
+            # them on its own. If the first came late, a module's dropout would draw from the wrong place.
+            own.wait_stream(stream)
         except RuntimeError as error:
             log.warning("Training without CUDA graphs, which is slower: %s", str(error).partition("\n")[0])
             return None

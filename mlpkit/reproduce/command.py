@@ -22,6 +22,7 @@ def reproduce(words: Sequence[str]) -> int:
     )
     parser.add_argument("options", nargs="*", default=[], metavar="key=value", help="vary one experiment")
     parser.add_argument("--out", metavar="DIR", help="by default, runs/lectures/NAME")
+    parser.add_argument("--quick", action="store_true", help="run the long experiments at a reduced size")
     args = parser.parse_intermixed_args(words)
     known = catalogue()
     if args.name is None:
@@ -40,10 +41,13 @@ def reproduce(words: Sequence[str]) -> int:
         raise InputError(f"Only one experiment at a time can be varied, got all and {args.options[0]!r:.60}.")
     folder = Path(os.path.expanduser(args.out or f"runs/lectures/{name}"))  # noqa: PTH111  As in cli.py.
     chosen = list(known.values()) if name == "all" else [known[name]]
-    if name == "all":
-        seconds = 10 * math.ceil(sum(experiment.seconds for experiment in chosen) / 10)
-        print(f"{len(chosen)} experiments take about {seconds} s on two cores.", flush=True)
+    if name == "all" and not args.quick:
+        minutes = math.ceil(sum(experiment.seconds for experiment in chosen) / 60)
+        print(
+            f"{len(chosen)} experiments take about {minutes} min on two cores. --quick is shorter.",
+            flush=True,
+        )
 
     from mlpkit.reproduce.runner import run
 
-    return run(chosen, args.options, folder)
+    return run(chosen, args.options, folder, args.quick)

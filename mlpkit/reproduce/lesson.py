@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mlpkit.files import write_whole
 from mlpkit.reporting.drawing import png, png_size
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FIGURES = "figures"
+Size = TypeVar("Size")
 
 
 @dataclass
@@ -24,9 +25,16 @@ class Lesson:
     folder: Path  # For any further file, such as a model.
     varied: Sequence[str] = ()  # The `key=value` words that differ from the lecture's setting.
     keys: Sequence[str] = ()  # Every key, with its default.
+    quick: bool = False  # Whether to run at a reduced size.
+    reduced: bool = False  # Whether the experiment has such a size, and took it.
     skipped: str = ""  # Why it could not run.
     blocks: list[dict[str, Any]] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
+
+    def sized(self, full: Size, quick: Size) -> Size:
+        """A number of seeds, epochs or rows, for an experiment that takes more than a few seconds in full."""
+        self.reduced = self.quick
+        return quick if self.quick else full
 
     def say(self, text: str) -> None:
         """A paragraph of plain text."""
@@ -64,13 +72,13 @@ class Lesson:
     ) -> None:
         """`claim` says what is measured, and `lecture` what the slide expects of it.
 
-        A claim that fails is false, unless `slip` tells why the lecture is wrong. A varied experiment is no
-        longer the lecture's, so it judges only the claims that `always` hold.
+        A claim that fails is false, unless `slip` tells why the lecture is wrong. A varied or reduced experiment
+        is no longer the lecture's, so it judges only the claims that `always` hold.
         """
         passed = test.passes(measured)
-        if self.varied and not always:
-            outcome = "pass" if passed else "fail"
-            verdict = "uncheckable", f"Varied by {' '.join(self.varied)}. The test would {outcome}."
+        if (self.varied or self.reduced) and not always:
+            change = f"Varied by {' '.join(self.varied)}" if self.varied else "Run at a reduced size"
+            verdict = "uncheckable", f"{change}. The test would {'pass' if passed else 'fail'}."
         elif passed:
             verdict = "true", ""
         else:

@@ -26,13 +26,13 @@ COLUMNS = [field.name for field in fields(Claim)]
 MARKS = {PAGE: '<h1 id="reproduced">', CLAIMS: ",".join(COLUMNS)}
 
 
-def run(experiments: Sequence[Experiment], words: Sequence[str], folder: Path) -> int:
+def run(experiments: Sequence[Experiment], words: Sequence[str], folder: Path, quick: bool = False) -> int:
     """The exit status: 1 if a claim is false. Of several experiments, one that lacks its data is passed over."""
     _check_folder(folder)
     lessons = []
     for experiment in experiments:
         started = time.perf_counter()
-        lessons.append(lesson := _teach(experiment, words, folder, alone=len(experiments) == 1))
+        lessons.append(lesson := _teach(experiment, words, folder, quick, alone=len(experiments) == 1))
         outcome = f"not run. {lesson.skipped}" if lesson.skipped else _tally(lesson.claims)
         print(f"{experiment.name}: {outcome} ({time.perf_counter() - started:.1f} s)", flush=True)
 
@@ -50,10 +50,11 @@ def run(experiments: Sequence[Experiment], words: Sequence[str], folder: Path) -
     return int(bool(false))
 
 
-def _teach(experiment: Experiment, words: Sequence[str], folder: Path, alone: bool) -> Lesson:
+def _teach(experiment: Experiment, words: Sequence[str], folder: Path, quick: bool, alone: bool) -> Lesson:
     function = experiment.load()
     varied = options.parse(function, words)
-    lesson = Lesson(experiment, folder, options.spelled(varied), options.spelled(options.defaults(function)))
+    keys = options.spelled(options.defaults(function))
+    lesson = Lesson(experiment, folder, options.spelled(varied), keys, quick)
     try:
         for name in experiment.data:
             locate(name, data_root())

@@ -2,23 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from pathlib import Path
 from string import ascii_lowercase
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mlpkit.data.phonemes import Phonemes, places
+from mlpkit.data.encoding import Reading
+from mlpkit.data.phonemes import PHONEMES, STRESSES, places
+from mlpkit.data.pronunciations import read_entries
 from mlpkit.errors import InputError, check_count
 
 SYMBOLS = " ,." + ascii_lowercase
 WIDEST = 25  # The dictionary then takes 420 MB.
 LONGEST = 1000  # Letters in a word.
-WORDS = 512  # Pronounced at once.
 SIGNS = str.maketrans({"&": " and ", "%": " percent ", "+": " plus ", "=": " equals ", "@": " at "})
 NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:(?:st|nd|rd|th)\b|(?:\.\d+)*)")
 
@@ -44,6 +46,17 @@ class Letters:
         around = self._around((" " * (self.window // 2)).join(words(raw)))
         return _units(around[around[:, self.window // 2] != SYMBOLS.index(" ")])
 
+    def words(self, raw: Any) -> list[str]:
+        return words(raw)
+
+    def read(self, paths: Sequence[Path], labelled: bool = True) -> Reading:
+        """Files in the dictionary's form, which always hold the right answers."""
+        spelled, phonemes, stresses = zip(
+            *(entry for path in paths for entry in read_entries(path)), strict=True
+        )
+        actual = np.column_stack([places("".join(phonemes), PHONEMES), places("".join(stresses), STRESSES)])
+        return Reading(list(spelled), rows_of(spelled), actual)
+
     def running(self, text: str) -> Tensor:
         """`text`, all of `SYMBOLS` -> (symbols, inputs). Gaps get rows too, and the window sees across them."""
         return _units(self._around(text))
@@ -52,6 +65,12 @@ class Letters:
         """(symbols, window), as places in `SYMBOLS`."""
         margin = " " * (self.window // 2)
         return places(f"{margin}{text}{margin} ", SYMBOLS).byte().unfold(0, self.window, 1)[:-1]
+
+
+def rows_of(spelled: Sequence[str]) -> dict[str, np.ndarray]:
+    """Each row's word and letter."""
+    word = np.array(spelled, object).repeat([len(word) for word in spelled])
+    return {"word": word, "letter": np.array(list("".join(spelled)))}
 
 
 def _units(around: Tensor) -> Tensor:
@@ -91,19 +110,3 @@ def _said(number: str) -> str:
     by_digit = whole.startswith("0") or len(whole) > 15
     parts = [re.findall(r"\d", whole) if by_digit else [whole], *fractions]
     return " point ".join(" ".join(say(piece, andword="") for piece in part) for part in parts)
-
-
-def pronounce(
-    spelled: Sequence[str], outputs: Callable[[list[str]], Tensor], decoding: Phonemes
-) -> list[tuple[str, str]]:
-    """The phonemes and stresses of each of `spelled`, which `words` gave: a symbol and a mark for each letter.
-
-    `outputs` is the model, from words to (letters, outputs). It sees a word once, however often that occurs.
-    """
-    distinct, said = list(dict.fromkeys(spelled)), {}
-    for first in range(0, len(distinct), WORDS):
-        some = distinct[first : first + WORDS]
-        phonemes, stresses = decoding.decode(outputs(some))
-        for word, (start, end) in zip(some, pairwise(accumulate(map(len, some), initial=0)), strict=True):
-            said[word] = phonemes[start:end], stresses[start:end]
-    return [said[word] for word in spelled]

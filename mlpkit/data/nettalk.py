@@ -9,15 +9,14 @@ import numpy as np
 from torch import Tensor
 
 from mlpkit.data.downloads import data_root, locate
-from mlpkit.data.letters import Letters
+from mlpkit.data.letters import Letters, rows_of
 from mlpkit.data.phonemes import Phonemes
+from mlpkit.data.pronunciations import Entry, read_entries
 from mlpkit.data.splits import hold_out, shuffler
 from mlpkit.data.task import Task
 from mlpkit.errors import InputError, check_choice
 
 SPLITS = ("common", "dictionary")
-HEADER_LINES = 10
-MISSING_STRESSES = {"gunpowder": ">1<>2<<0<"}  # As in gun and powder.
 
 
 def nettalk(
@@ -45,11 +44,12 @@ def nettalk(
     else:
         seen, test = hold_out(rows, 0.1, generator, groups=word)
         train, validated = hold_out(seen, validation, generator, groups=word)
-    return replace(Task.from_rows(x, y, train, validated, test, encoding, decoding), groups=word)
+    task = Task.from_rows(x, y, train, validated, test, encoding, decoding)
+    return replace(task, groups=word, about=rows_of(list(dictionary())))
 
 
-def dictionary() -> dict[str, tuple[str, str]]:
-    """Each word's phonemes and stresses. A word with several entries keeps the first."""
+def dictionary() -> dict[str, Entry]:
+    """A word with several entries keeps the first."""
     return _entries(data_root())
 
 
@@ -60,17 +60,16 @@ def common_words() -> list[str]:
 
 
 @cache
-def _entries(root: Path) -> dict[str, tuple[str, str]]:
-    entries: dict[str, tuple[str, str]] = {}
-    for line in (locate("nettalk", root) / "nettalk.data").read_text().splitlines()[HEADER_LINES:]:
-        word, phonemes, stresses, *_ = line.split()
-        entries.setdefault(word, (phonemes, MISSING_STRESSES.get(word, stresses)))
+def _entries(root: Path) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for entry in read_entries(locate("nettalk", root) / "nettalk.data"):
+        entries.setdefault(entry.word, entry)
     return entries
 
 
 @lru_cache(2)  # Each takes 17 MB for every letter of its window.
 def _encoded(root: Path, encoding: Letters, decoding: Phonemes) -> tuple[Tensor, Tensor, np.ndarray]:
     entries = _entries(root)
-    phonemes, stresses = map("".join, zip(*entries.values(), strict=True))
+    _, phonemes, stresses = map("".join, zip(*entries.values(), strict=True))
     word = np.arange(len(entries)).repeat([len(spelling) for spelling in entries])
     return encoding.encode(list(entries)), decoding.encode(phonemes, stresses), word

@@ -1,5 +1,7 @@
 """The sounds of English as a network's outputs, and from its outputs back to sounds."""
 
+# ruff: noqa: RUF001
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -9,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mlpkit.data.decoding import Coded
 from mlpkit.errors import check_choice
 
 PLACES = ("labial", "dental", "alveolar", "palatal", "velar", "glottal")
@@ -92,7 +95,7 @@ LEVELS = {"features": (0.1, 0.9), "phonemes": (0.0, 1.0)}
 
 
 @dataclass(frozen=True)
-class Phonemes:
+class Phonemes(Coded):
     """A letter's outputs: first its sound, then a unit for each of the five `STRESSES`.
 
     The sound's `code` is "features", the lecture's 21 units, or "phonemes", a unit for each phoneme.
@@ -105,14 +108,12 @@ class Phonemes:
         check_choice("code", self.code, LEVELS)
 
     @property
-    def names(self) -> tuple[str, ...]:
-        """One for each output."""
-        sounds = FEATURES if self.code == "features" else (f"/{symbol}/" for symbol in PHONEMES)
-        return (*sounds, *(f"stress {mark}" for mark in STRESSES))
+    def outputs(self) -> int:
+        return self._sounds.shape[1] + len(STRESSES)
 
     @property
-    def outputs(self) -> int:
-        return len(self.names)
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        return {"phoneme": tuple(PHONEMES), "stress": tuple(STRESSES)}
 
     def encode(self, phonemes: str, stresses: str) -> Tensor:
         """A symbol and a mark for each row -> targets: (rows, outputs)."""
@@ -120,23 +121,11 @@ class Phonemes:
         sound, stress = places(phonemes, PHONEMES), places(stresses, STRESSES + NO_STRESS)
         return torch.cat([self._sounds[sound], marks[stress]], 1)
 
-    def nearest(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """outputs: (..., outputs) -> places in `PHONEMES` and in `STRESSES`: each (...).
-
-        The phoneme is the one whose target makes the smallest angle with the outputs.
-        """
+    def nearest(self, outputs: Tensor) -> Tensor:
+        """The phoneme whose targets make the smallest angle with the outputs, and the strongest stress unit."""
         sound, stress = outputs.tensor_split([-len(STRESSES)], -1)
-        return (sound @ functional.normalize(self._sounds.to(sound)).T).argmax(-1), stress.argmax(-1)
-
-    def decode(self, outputs: Tensor) -> tuple[str, str]:
-        """outputs: (rows, outputs) -> a phoneme for each row, and a stress mark for each row."""
-        sound, stress = (numbers.tolist() for numbers in self.nearest(outputs))
-        return "".join(PHONEMES[i] for i in sound), "".join(STRESSES[i] for i in stress)
-
-    def hits(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Whether each row's phoneme is right, and whether its stress is. outputs: (..., rows, outputs)."""
-        (sound, stress), (true_sound, true_stress) = self.nearest(outputs), self.nearest(targets)
-        return sound == true_sound, stress == true_stress
+        cosines = sound @ functional.normalize(self._sounds.to(sound)).T  # Times the outputs' length.
+        return torch.stack([cosines.argmax(-1), stress.argmax(-1)], -1)
 
     @cached_property
     def _sounds(self) -> Tensor:

@@ -4,6 +4,8 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 from mlpkit import MLP, RBF, InputError, fit
+from mlpkit.networks import Population
+from mlpkit.networks.fields import tiles
 
 
 def test_the_digit_network_has_the_lectures_weights():

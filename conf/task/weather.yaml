@@ -1,0 +1,1 @@
+_target_: mlpkit.data.weather.weather

@@ -38,3 +38,22 @@ images:
          optim.lr: 0.003, optim.weight_decay: 0.5, train.epochs: 40}
   rbf: *rbf
   own: *own
+
+# These learn what ridge regression leaves, which is often little but noise, so they are held back firmly.
+series:
+  mlp:
+    shared: {model.input_dropout: 0.0}
+    variants:
+      - {model.hidden: 32, model.activation: relu, model.dropout: 0.1,
+         optim.lr: 0.003, optim.weight_decay: 3.0, train.epochs: 40}
+      - {model.hidden: [64, 64], model.activation: relu, model.dropout: 0.0,
+         optim.lr: 0.005, optim.weight_decay: 0.3, train.epochs: 100}
+      - {model.hidden: 16, model.activation: tanh, model.dropout: 0.0,
+         optim.lr: 0.01, optim.weight_decay: 30.0, train.epochs: 20}
+  rbf:
+    shared: {model.hidden: 64, optim.lr: 0.0001, optim.weight_decay: 0.0, train.epochs: 5}
+    variants:
+      - {model.width: 1.0, model.ridge: 1.0}
+      - {model.width: 0.5, model.ridge: 0.1}
+      - {model.width: 1.0, model.ridge: 100.0}
+  own: *own

@@ -27,6 +27,13 @@ train:
   shuffle: true
   inner_folds: auto
 
+augment:
+  shift: null
+  rotate: null
+  scale: null
+  bend: null
+  mirror: null
+
 ensemble: auto
 seed: 0
 engine: auto

@@ -1,5 +1,6 @@
 """`mlpkit predict` and `mlpkit evaluate`: a saved model on new files, a batch at a time."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -9,20 +10,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlpkit.data.encoding import Numbers
+from mlpkit.data.decoding import Coded
+from mlpkit.data.encoding import Numbers, Reading
+from mlpkit.data.letters import Letters
 from mlpkit.data.tables.column import Column, Field, Schema
 from mlpkit.data.tables.encoding import TableEncoding
 from mlpkit.data.tables.options import FileOptions
+from mlpkit.data.windows import Windows
 from mlpkit.errors import InputError
 from mlpkit.predictor import FILE_NAME, Predictor, load
+from mlpkit.pronouncing import pronounced
 from mlpkit.reporting.judgement import judge
-from mlpkit.reporting.predictions import Columns, answer_columns, csv_file
+from mlpkit.reporting.predictions import Columns, answer_columns, csv_file, value_columns
 from mlpkit.spreadsheet import write_rows
 
 if TYPE_CHECKING:
     from mlpkit.data.tables.matching import Batch
 
 PICTURES = 256  # In a batch.
+NOUNS = {"table": "rows", "numbers": "rows", "series": "windows", "letters": "letters", "weather": "hours"}
 NOT_CSV = (
     ".xlsx",
     ".xlsm",
@@ -48,66 +54,127 @@ class Piece:
 
 
 def predict(
-    model_path: Path, inputs: Sequence[Path], keep: Sequence[str], out: Path | None, options: FileOptions
+    model_path: Path,
+    inputs: Sequence[Path],
+    keep: Sequence[str],
+    out: Path | None,
+    options: FileOptions,
+    steps: int | None = None,
 ) -> None:
-    """Write a row of CSV for each row or picture of `inputs`, to `out` or else to standard output."""
+    """Write a row of CSV for each row, picture, word or future step, to `out` or else to standard output."""
     model = load(model_path)
+    encoding = model.parts[0].encoding
     if out:
         check_spared(out, model_path, inputs)
         if out.suffix.lower() in NOT_CSV:
             raise InputError(f"Predictions are written as CSV. Name the file {out.stem}.csv, not {out.name}.")
-    for path in inputs:
+    if steps is not None and not isinstance(encoding, Windows):
+        raise InputError("--steps continues a series, and this model was not trained on one. Leave it out.")
+    if keep and (isinstance(encoding, Windows) or hasattr(encoding, "read")):
+        raise InputError(
+            "--keep copies a table's rows, but this model does not answer row by row. Leave it out."
+        )
+    for path in () if isinstance(encoding, Letters) else inputs:
         if not path.exists():
             raise InputError(f"There is no file {path}.")
+    blocks: Iterable[Columns]
+    if isinstance(encoding, Letters):
+        blocks = pronounced(model, inputs, options.encoding)
+    elif isinstance(encoding, Windows):
+        blocks = (_continued(model, encoding, path, options, steps, bool(inputs[1:])) for path in inputs)
+    elif hasattr(encoding, "read"):
+        reading = encoding.read(inputs, False)
+        about = {name: np.asarray(column).tolist() for name, column in reading.about.items()}
+        blocks = [answer_columns(model.decoding, _answers(model, reading.raw)) | about]
+    else:
+        blocks = _row_by_row(model, model_path, inputs, keep, out, options)
     with csv_file(out) if out else nullcontext(sys.stdout) as file:
-        header = None
-        for path in inputs:
-            for piece in _pieces(model, path, options, keep):
-                columns = answer_columns(model.decoding, _answers(model, piece.raw))
-                kept = (
-                    piece.kept
-                    if _takes_pictures(model) or not inputs[1:]
-                    else _with_file(piece, path, columns)
-                )
-                if out and _takes_pictures(model):
-                    check_spared(out, model_path, piece.raw)
-                if header is None:
-                    header = [*columns, *(f"{name} (input)" if name in columns else name for name in kept)]
-                    write_rows(file, [header])
-                write_rows(file, zip(*columns.values(), *kept.values(), strict=True))
+        for number, columns in enumerate(blocks):
+            write_rows(file, [] if number else [columns])
+            write_rows(file, zip(*columns.values(), strict=True))
         file.flush()
+
+
+def _row_by_row(
+    model: Predictor,
+    model_path: Path,
+    inputs: Sequence[Path],
+    keep: Sequence[str],
+    out: Path | None,
+    options: FileOptions,
+) -> Iterator[Columns]:
+    pictures = _takes_pictures(model)
+    for path in inputs:
+        for piece in _pieces(model, path, options, keep):
+            columns = answer_columns(model.decoding, _answers(model, piece.raw))
+            if out and pictures:
+                check_spared(out, model_path, piece.raw)
+            yield _beside(
+                columns, piece.kept if pictures or not inputs[1:] else _with_file(piece, path, columns)
+            )
+
+
+def _beside(answers: Columns, kept: Columns) -> Columns:
+    return answers | {f"{name} (input)" if name in answers else name: own for name, own in kept.items()}
+
+
+def _continued(
+    model: Predictor, windows: Windows, path: Path, options: FileOptions, steps: int | None, named: bool
+) -> Columns:
+    times, values = windows.continued(windows.history(path, options), model.predict, steps)
+    about = {windows.time.name if windows.time else "step": times.tolist()}
+    rounded = value_columns("prediction", model.decoding, np.tile(values[:, None], model.decoding.outputs))
+    answers = {"prediction": rounded["prediction"]}
+    return _beside(answers, _with_file(Piece(None, about), path, answers) if named else about)
 
 
 def evaluate(model_path: Path, path: Path, target: str | None, options: FileOptions) -> str:
     """The judgement of a model on a table with its targets, or on a folder of pictures for each class."""
-    from mlpkit.data.tables.targets import class_numbers
-
     model = load(model_path)
     judgement, unlabelled = judge(model.decoding), 0
-    for piece in _pieces(model, path, options, labelled=True, target=target):
-        if model.classes:
-            actual = class_numbers(field := piece.targets[0], model.classes)
-            if (actual == -2).any():
-                raise _unknown_class(field, int(np.argmax(actual == -2)), path, model.classes)
-            known = actual >= 0
-        else:
-            actual = np.column_stack([_amounts(field) for field in piece.targets])
-            known = ~np.isnan(actual).any(1)
-        judgement.add(actual[known], _answers(model, piece.raw)[known])
+    for reading in _labelled(model, path, target, options):
+        actual, baseline = reading.actual, reading.baseline
+        assert actual is not None
+        known = actual >= 0 if model.classes else ~np.isnan(actual).any(1)
+        judgement.add(actual[known], _answers(model, reading.raw)[known], baseline and baseline[known])
         unlabelled += int((~known).sum())
     if not judgement.rows:
         raise InputError(
             f"{path} has no row with a target, so there is nothing to judge. Use mlpkit predict."
         )
     left_out = f", and {unlabelled:,} left out for want of a target" * bool(unlabelled)
-    noun = "pictures" if _takes_pictures(model) else "rows"
+    noun = NOUNS.get(model.parts[0].encoding.kind, "pictures")
     return f"On {judgement.rows:,} {noun} of {path}{left_out}:\n{judgement}"
 
 
+def _labelled(model: Predictor, path: Path, target: str | None, options: FileOptions) -> Iterator[Reading]:
+    """A class is its number, or -1 where it is missing."""
+    from mlpkit.data.tables.targets import class_numbers
+
+    encoding = model.parts[0].encoding
+    if target and type(encoding) is not Numbers:
+        raise InputError("This model knows where to find its target. Leave out --target.")
+    if isinstance(encoding, Windows):
+        yield encoding.reading(encoding.history(path, options), model.decoding.outputs)
+    elif hasattr(encoding, "read"):
+        yield encoding.read([path], True)
+    else:
+        for piece in _pieces(model, path, options, labelled=True, target=target):
+            if model.classes:
+                actual = class_numbers(field := piece.targets[0], model.classes)
+                if (actual == -2).any():
+                    raise _unknown_class(field, int(np.argmax(actual == -2)), path, model.classes)
+            else:
+                actual = np.column_stack([_amounts(field) for field in piece.targets])
+            yield Reading(piece.raw, {}, actual)
+
+
 def _answers(model: Predictor, raw: Any) -> np.ndarray:
-    """Probabilities (rows, classes), or values (rows, targets)."""
+    """Probabilities (rows, classes), values (rows, targets) or places in coded labels (rows, labels)."""
     if model.classes:
         return model.predict_proba(raw)
+    if isinstance(model.decoding, Coded):
+        return model.decoding.nearest(model.outputs(raw)).numpy()
     return model.predict(raw).reshape(-1, model.decoding.outputs)
 
 
@@ -124,8 +191,6 @@ def _pieces(
     target: str | None = None,
 ) -> Iterator[Piece]:
     encoding = model.parts[0].encoding
-    if target and not isinstance(encoding, Numbers):
-        raise InputError("This model knows where to find its target. Leave out --target.")
     if isinstance(encoding, TableEncoding):
         for batch in _noting_skips(encoding.batches(path, options, keep, labelled)):
             inputs, targets = batch.fields[: len(encoding.codes)], batch.fields[len(encoding.codes) :]
@@ -228,5 +293,7 @@ def check_spared(out: Path, model: Path, inputs: Sequence[Path]) -> None:
         raise InputError(f"{out} is a folder. Give the name of a file to write.")
     if out.exists() and not out.is_file():
         raise InputError(f"{out} is no ordinary file, and would be replaced by one. Give another name.")
-    if out.exists() and any(p.exists() and out.samefile(p) for p in (model, model / FILE_NAME, *inputs)):
+    if out.exists() and any(
+        os.path.exists(p) and out.samefile(p) for p in (model, model / FILE_NAME, *inputs)
+    ):  # noqa: PTH110
         raise InputError(f"{out} is an input, and would be written over. Give another file to write.")

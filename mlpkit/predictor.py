@@ -17,10 +17,14 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mlpkit.data.decoding import Classes, Decoding, Values
-from mlpkit.data.encoding import Encoding, Numbers
+from mlpkit.data.decoding import Classes, Coded, Decoding, Values
+from mlpkit.data.encoding import Encoding, Numbers, first_guess
+from mlpkit.data.letters import Letters
+from mlpkit.data.phonemes import Phonemes
 from mlpkit.data.pixels import Bits, Photo, Pixels
 from mlpkit.data.tables.encoding import TableEncoding
+from mlpkit.data.weather import Weather
+from mlpkit.data.windows import Windows
 from mlpkit.errors import InputError, check_choice
 from mlpkit.files import write_whole
 from mlpkit.networks.mlp import MLP
@@ -34,8 +38,10 @@ ROWS = 4096  # Rows that go through a network at once.
 
 # All that a file can make the loader build.
 NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "rbf": RBF}
-ENCODINGS: dict[str, type] = {known.kind: known for known in (Numbers, Bits, Pixels, Photo, TableEncoding)}
-DECODINGS: dict[str, type] = {Classes.kind: Classes, Values.kind: Values}
+ENCODINGS: dict[str, type] = {
+    known.kind: known for known in (Numbers, Bits, Pixels, Photo, TableEncoding, Windows, Letters, Weather)
+}
+DECODINGS: dict[str, type] = {known.kind: known for known in (Classes, Values, Phonemes)}
 
 
 @dataclass(frozen=True)
@@ -90,19 +96,28 @@ class Predictor:
         return self.decoding.names if isinstance(self.decoding, Classes) else None
 
     def predict(self, raw: Any) -> np.ndarray:
-        """Labels: (rows,); or values in the targets' units: (rows,) for one target, else (rows, targets)."""
+        """Labels: (rows,); or values in the targets' units: (rows,) for one target, else (rows, targets).
+
+        Coded labels are (rows, labels): for NETtalk, a phoneme and a stress for each letter.
+        """
+        if isinstance(self.decoding, Coded):
+            return self.decoding.decode(self.outputs(raw))
         if isinstance(self.decoding, Values):
-            values = self.decoding.decode(self._mean(raw, lambda logits, output: OUTPUTS[output](logits)))
+            values = self.decoding.decode(self.outputs(raw))
             return values[:, 0] if self.decoding.outputs == 1 else values
         if len(self.parts) > 1:
             return self.decoding.decode(self._mean(raw, probabilities).argmax(-1))
         # Saturated outputs tie where their logits still differ.
         return self.decoding.decode(classify(self._mean(raw, lambda logits, _: logits), self.parts[0].output))
 
+    def outputs(self, raw: Any) -> Tensor:
+        """The mean of the networks' output units, before decoding: (rows, outputs)."""
+        return self._mean(raw, lambda logits, output: OUTPUTS[output](logits))
+
     def predict_proba(self, raw: Any) -> np.ndarray:
         """(rows, classes), each row summing to 1."""
         if self.classes is None:
-            raise InputError("A regression model has no class probabilities. Use predict.")
+            raise InputError("This model has no class probabilities. Use predict.")
         return self._mean(raw, probabilities).numpy()
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -143,9 +158,13 @@ class Predictor:
         total, whole = torch.zeros((), dtype=torch.float64), sum(part.weight for part in self.parts)
         for encoding in dict.fromkeys(part.encoding for part in self.parts):
             x = encoding.encode(raw)
+            guess = torch.as_tensor(first_guess(encoding, x), dtype=torch.float64)
+            if isinstance(self.decoding, Values):
+                guess = guess / guess.new_tensor(self.decoding.scale)
             for part in self.parts:
                 if part.encoding == encoding:
-                    total = total + part.weight / whole * finish(self._logits(part.network, x), part.output)
+                    answers = finish(self._logits(part.network, x), part.output) + guess
+                    total = total + part.weight / whole * answers
         return total
 
     @torch.no_grad()

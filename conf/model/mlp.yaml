@@ -4,3 +4,4 @@ activation: auto
 output: auto
 dropout: auto
 input_dropout: auto
+fields: null

@@ -22,8 +22,9 @@ class Folds:
     """
 
     def __init__(self, task: Task, count: int | str, split_seed: int = 0, relearn: bool = True) -> None:
-        if task.origin and task.origin.times is not None:
-            raise InputError("Folds would train on later rows than they test. Drop task.folds or task.time.")
+        if task.timed:
+            other = " or task.time" * (task.times is None)
+            raise InputError(f"Folds would train on later rows than they test. Drop task.folds{other}.")
         if task.origin and task.origin.files[1:] and not task.image_shape:
             raise InputError(
                 f"task.folds draws its own held-out rows, so it has no use for {task.origin.files[1]}. "

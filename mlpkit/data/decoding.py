@@ -90,7 +90,9 @@ class Coded(ABC):
     def decode(self, outputs: Tensor) -> np.ndarray:
         """outputs: (rows, outputs) -> text: (rows, labels)."""
         places = self.nearest(outputs).numpy(force=True).T
-        return np.column_stack([np.array(own)[at] for own, at in zip(self.labels.values(), places, strict=True)])
+        return np.column_stack(
+            [np.array(own)[at] for own, at in zip(self.labels.values(), places, strict=True)]
+        )
 
 
 Decoding = Classes | Values | Coded

@@ -33,6 +33,9 @@ class Baseline:
     name: str
     values: np.ndarray
 
+    def __getitem__(self, rows: np.ndarray) -> "Baseline":
+        return Baseline(self.name, self.values[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:
@@ -94,6 +97,11 @@ class Numbers(Scaled):
             names = ", ".join(self.names[:6]) + ", ..." * (self.inputs > 6)
             raise InputError(f"Each input must be {self.inputs} numbers ({names}), got shape {values.shape}.")
         return standardise(values, self.mean, self.scale)
+
+
+def first_guess(encoding: Encoding, x: Tensor) -> np.ndarray | float:
+    """What an encoding with an `offset` method adds to a model's values: (rows, outputs), in their units."""
+    return encoding.offset(x) if hasattr(encoding, "offset") else 0.0
 
 
 def finite_numbers(name: str, raw: Any) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlpkit.data.decoding import Classes, Decoding, Values
-from mlpkit.data.encoding import Encoding, Numbers
+from mlpkit.data.decoding import Classes, Coded, Decoding, Values
+from mlpkit.data.encoding import Encoding, Numbers, first_guess
 from mlpkit.data.pictures import resized_colours
 from mlpkit.data.pixels import Photo
 from mlpkit.data.task import Task
@@ -28,7 +28,7 @@ class Recoder:
         task = self.task
         encoding, decoding = task.encoding, task.decoding
         if isinstance(encoding, Numbers):
-            encoding = Numbers.learn(self._numbers, rows, encoding.names)
+            encoding = encoding.learn(self._numbers, rows, encoding.names)
         elif isinstance(encoding, Photo) and task.origin:
             encoding = Photo.learn(self._pictures(encoding), rows, len(encoding.mean) == 3)
         elif task.raw is not None:
@@ -38,8 +38,15 @@ class Recoder:
         return self.encoded_as(encoding, decoding)
 
     def encoded_as(self, encoding: Encoding, decoding: Decoding) -> Task:
-        x, y = self._inputs(encoding), self._targets(decoding)
-        return replace(self.task, x=x, y=y, encoding=encoding, decoding=decoding, raw=None, values=None)
+        x, offset = self._inputs(encoding), self.task.offset
+        if offset is not None and isinstance(decoding, Values):
+            self._targets(decoding)  # Raises for another target.
+            offset = np.asarray(first_guess(encoding, x))
+            y = decoding.encode(self._values - offset)
+        else:
+            y = self._targets(decoding)
+        changes: dict[str, Any] = {"encoding": encoding, "decoding": decoding, "offset": offset}
+        return replace(self.task, x=x, y=y, raw=None, values=None, **changes)
 
     def _inputs(self, encoding: Encoding) -> Tensor:
         task, own = self.task, self.task.encoding
@@ -76,6 +83,8 @@ class Recoder:
                     f"or train a new model."
                 )
             return torch.tensor(numbers)[self.task.y]
+        if isinstance(decoding, Coded) and decoding.kind == own.kind:
+            raise InputError(f"The model's outputs are {decoding}, but the task's are {own}. Give the same.")
         told = [f"the {one.kind} {', '.join(map(str, one.names[:4]))}" for one in (decoding, own)]
         raise InputError(f"The model predicts {told[0]}, but the task has {told[1]}. Give the same target.")
 

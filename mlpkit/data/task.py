@@ -1,7 +1,7 @@
 """A data set, encoded and split."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -42,6 +42,7 @@ class Task:
     about: columns (rows,) that tell a reader which row is which, such as its word or its hour.
     baseline: the simple rule that a model has to beat.
     offset: (rows, outputs), in the targets' units: a first guess, where `y` is only what that leaves.
+    ink: gives the characters behind rows of bits, so that they can be warped before they are rounded.
     """
 
     x: Tensor
@@ -59,6 +60,7 @@ class Task:
     about: Mapping[str, np.ndarray] = field(default_factory=dict)
     baseline: Baseline | None = None
     offset: np.ndarray | None = None
+    ink: Callable[[], Tensor] | None = None
 
     def __post_init__(self) -> None:
         rows = len(self.x)

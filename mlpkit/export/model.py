@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 
-from mlpkit.data.decoding import Classes, Values
+from mlpkit.data.decoding import Classes, Coded, Values
 from mlpkit.errors import InputError
 from mlpkit.export.graph import Graph
 from mlpkit.export.inputs import encoded
@@ -19,6 +19,11 @@ FUNCTIONS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "linear": "Id
 
 def to_onnx(model: Predictor) -> onnx.ModelProto:
     parts, decoding, graph = model.parts, model.decoding, Graph()
+    if isinstance(decoding, Coded) or hasattr(parts[0].encoding, "offset"):
+        raise InputError(
+            f"A model that reads {parts[0].encoding.kind} cannot be written as ONNX, as it needs mlpkit to "
+            "prepare its inputs. Use mlpkit predict, or mlpkit.load in Python."
+        )
     if (count := sum(p.numel() for part in parts for p in part.network.parameters())) > MAX_WEIGHTS:
         raise InputError(
             f"An ONNX file can hold {MAX_WEIGHTS:,} weights, got {count:,}. Train a smaller model."

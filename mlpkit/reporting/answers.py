@@ -1,4 +1,6 @@
-"""Predicted and actual answers: class numbers (rows,), or values (rows, targets) in their own units."""
+"""Predicted and actual answers: class numbers (rows,), values (rows, targets) in their own units, or
+places in coded labels (rows, labels).
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mlpkit.data.decoding import Classes, Values
-from mlpkit.data.encoding import Numbers
+from mlpkit.data.decoding import Classes, Coded, Values
+from mlpkit.data.encoding import Numbers, first_guess
 from mlpkit.data.task import Task
 from mlpkit.errors import InputError
 from mlpkit.networks.network import OUTPUTS
@@ -24,7 +26,14 @@ def held_out(task: Task) -> tuple[str, Tensor]:
 
 
 def actual(task: Task, rows: Tensor) -> np.ndarray:
-    return task.decoding.decode(task.y[rows]) if isinstance(task.decoding, Values) else task.y[rows].numpy()
+    return in_units(task, task.y[rows], rows)
+
+
+def in_units(task: Task, answers: Tensor, rows: Tensor) -> np.ndarray:
+    """What `blended` gives for `rows`, in the task's own terms. Probabilities stay as they are."""
+    if isinstance(task.decoding, Values):
+        return task.decoding.decode(answers) + (0 if task.offset is None else task.offset[rows.numpy()])
+    return (task.decoding.nearest(answers) if isinstance(task.decoding, Coded) else answers).numpy()
 
 
 def predicted(model: Predictor, task: Task, x: Tensor) -> np.ndarray:
@@ -36,7 +45,9 @@ def predicted(model: Predictor, task: Task, x: Tensor) -> np.ndarray:
     parts = [replace(part, encoding=unchanged) for part in model.parts]
     if task.classification:
         return Predictor(parts, Classes(tuple(range(len(task.decoding.names))))).predict(x)
-    return Predictor(parts, task.decoding).predict(x).reshape(len(x), -1)
+    if isinstance(task.decoding, Coded):
+        return task.decoding.nearest(Predictor(parts, task.decoding).outputs(x)).numpy()
+    return Predictor(parts, task.decoding).predict(x).reshape(len(x), -1) + first_guess(task.encoding, x)
 
 
 def blended(parts: Sequence[Part], x: Tensor, classification: bool) -> Tensor:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlpkit.data.decoding import Values
+from mlpkit.data.decoding import Coded, Values
+from mlpkit.data.encoding import first_guess
 from mlpkit.data.task import Task
 from mlpkit.predictor import Predictor
 from mlpkit.reporting.answers import blended, held_out, targets_of
@@ -59,6 +60,10 @@ def importance(model: Predictor, task: Task) -> Importance | None:
     rows = rows[generator.choice(len(rows), min(len(rows), affordable), replace=False)]
     shuffles = min(MAX_SHUFFLES, affordable // len(rows))
     x, wanted = task.x[rows], targets_of(task, rows).double()
+    decoding = task.decoding
+    scale = wanted.new_tensor(decoding.scale if isinstance(decoding, Values) else 1)
+    if task.offset is not None:
+        wanted = wanted + torch.from_numpy(task.offset[rows.numpy()]) / scale
     if not (variance := float(wanted.var(0, correction=0).sum())):
         return None
     # Each row takes the value of the next in a random ring, and so never its own.
@@ -70,10 +75,16 @@ def importance(model: Predictor, task: Task) -> Importance | None:
     @torch.no_grad()
     def judged(given: Tensor) -> tuple[Tensor, float]:
         """Each row's squared error, and the score."""
-        answers = blended(model.parts, given, task.classification).reshape(-1, *wanted.shape)
+        answers = blended(model.parts, given, task.classification)
+        answers = (answers + wanted.new_tensor(first_guess(task.encoding, given)) / scale).view(
+            -1, *wanted.shape
+        )
         squares = (answers - wanted).square().mean(0)
-        if isinstance(task.decoding, Values):
-            score = (squares * wanted.new_tensor(task.decoding.scale).square()).mean().sqrt()
+        if isinstance(decoding, Values):
+            score = (squares * scale.square()).mean().sqrt()
+        elif isinstance(decoding, Coded):
+            said = decoding.nearest(answers.flatten(0, 1))[:, 0].view(len(answers), -1)
+            score = (said == decoding.nearest(wanted)[:, 0]).double().mean()
         else:
             score = (answers.argmax(-1) == task.y[rows]).double().mean()
         return squares.sum(1) / variance, float(score)

@@ -1,10 +1,11 @@
-"""How good a model's answers are, beside those of a baseline that ignores the input."""
+"""How good a model's answers are, beside those of a baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mlpkit.data.decoding import Classes, Decoding
+from mlpkit.data.decoding import Classes, Coded, Decoding
+from mlpkit.data.encoding import Baseline
 
 MATRIX_CLASSES = 20  # With more, a confusion matrix is too wide to read.
 LISTED_CLASSES = 40
@@ -21,7 +22,7 @@ class Confusion:
         self.names, self.majority = [_printable(name) for name in names], majority
         self.counts = np.zeros((len(names), len(names)), np.int64)
 
-    def add(self, actual: np.ndarray, answers: np.ndarray) -> None:
+    def add(self, actual: np.ndarray, answers: np.ndarray, _: Baseline | None = None) -> None:
         """actual: class numbers (rows,). answers: probabilities (rows, classes)."""
         np.add.at(self.counts, (actual, answers.argmax(1)), 1)
 
@@ -54,33 +55,63 @@ class Confusion:
         return f"{headline}\n{_aligned(table)}{more}"
 
 
+class Hits:
+    """Counts the right answers for each of several coded labels, a batch at a time."""
+
+    def __init__(self, labels: Mapping[str, Sequence[str]]) -> None:
+        self.labels, self.rows = labels, 0
+        self.hits = np.zeros(len(labels), np.int64)
+        self.counts = [np.zeros(len(own), np.int64) for own in labels.values()]
+
+    def add(self, actual: np.ndarray, answers: np.ndarray, _: Baseline | None = None) -> None:
+        """Each is (rows, labels), as places."""
+        self.rows += len(actual)
+        self.hits += (actual == answers).sum(0)
+        for counts, places in zip(self.counts, actual.T, strict=True):
+            counts += np.bincount(places, minlength=len(counts))
+
+    def __str__(self) -> str:
+        table = [["", "accuracy", "baseline: always the commonest"]]
+        for name, hits, counts in zip(self.labels, self.hits, self.counts, strict=True):
+            table.append([name, f"{hits / self.rows:.1%}", f"{counts.max() / self.rows:.1%}"])
+        return _aligned(table)
+
+
 class Errors:
-    """Sums regression errors a batch at a time. The baseline always answers `mean`, one for each target."""
+    """Sums regression errors a batch at a time. Unless given a baseline, it takes `mean`, one a target."""
 
     def __init__(self, names: Sequence[str], mean: Sequence[float]) -> None:
         self.names, self.mean = [_printable(name) for name in names], np.array(mean)
-        self.rows = 0
-        self.sums = np.zeros((2, 3, len(names)))  # (model or baseline, power or sign, targets)
+        self.rows, self.baseline = 0, "the training mean"
+        self.sums = np.zeros((3, 3, len(names)))  # (model, baseline or mean, power or sign, targets)
 
-    def add(self, actual: np.ndarray, answers: np.ndarray) -> None:
+    def add(self, actual: np.ndarray, answers: np.ndarray, baseline: Baseline | None = None) -> None:
         """Each is (rows, targets), in the targets' units."""
+        if baseline and not self.rows and len(actual):
+            self.baseline, self.mean = baseline.name, actual[0]  # Any value near them gives their variance.
         self.rows += len(actual)
-        for sums, errors in zip(self.sums, (answers - actual, self.mean - actual), strict=True):
+        guesses = (answers, baseline.values if baseline else self.mean, self.mean)
+        for sums, errors in zip(self.sums, (guess - actual for guess in guesses), strict=True):
             sums += [errors.sum(0), np.abs(errors).sum(0), np.square(errors).sum(0)]
 
     def __str__(self) -> str:
         bias, absolute, square = (self.sums / self.rows).transpose(1, 0, 2)
-        variance = square[1] - bias[1] ** 2
+        variance = square[2] - bias[2] ** 2
         table = [["", "MAE", "RMSE", "R²"]]
         for target, name in enumerate(self.names):
-            for who, title in enumerate([name, "  baseline: the training mean"]):
-                varies = variance[target] > 1e-12 * square[1, target]
+            for who, title in enumerate([name, f"  baseline: {self.baseline}"]):
+                varies = variance[target] > 1e-12 * square[2, target]
                 r2 = f"{1 - square[who, target] / variance[target]:.3f}" if varies else "-"
                 table.append([title, _amount(absolute[who, target]), _amount(square[who, target] ** 0.5), r2])
         return _aligned(table)
 
 
-def judge(decoding: Decoding, majority: int | None = None) -> Confusion | Errors:
+Judgement = Confusion | Hits | Errors
+
+
+def judge(decoding: Decoding, majority: int | None = None) -> Judgement:
+    if isinstance(decoding, Coded):
+        return Hits(decoding.labels)
     if isinstance(decoding, Classes):
         return Confusion(decoding.names, majority)
     return Errors(decoding.names, decoding.mean)

@@ -32,7 +32,7 @@ def linear_model(task: Task) -> Linear | None:
     Where there are test rows to score it on, it is then fitted to the validation rows too. None for a task
     that would take too many weights.
     """
-    width = len(task.decoding.names)
+    width = task.width
     if task.inputs * width > MAX_WEIGHTS:
         return None
     cells = task.inputs * (1 + width / 16) + 30 * width

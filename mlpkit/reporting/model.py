@@ -8,6 +8,7 @@ import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 
+from mlpkit.data.decoding import Coded
 from mlpkit.data.task import Task
 from mlpkit.networks import RBF
 from mlpkit.predictor import Predictor
@@ -16,6 +17,7 @@ from mlpkit.reporting.board import MODEL_RUN
 from mlpkit.reporting.drawing import png, png_size
 from mlpkit.reporting.events import EventFile
 from mlpkit.reporting.figures import confusion_matrix, predicted_against_actual, unit_pictures
+from mlpkit.reporting.forecast import forecast
 from mlpkit.reporting.surface import decision_surface
 
 if TYPE_CHECKING:
@@ -50,13 +52,22 @@ def model_pictures(model: Predictor, task: Task) -> dict[str, bytes]:
 
 
 def model_figures(model: Predictor, task: Task) -> dict[str, "Figure"]:
-    """By name: `confusion_matrix` or `predicted_against_actual`, then `first_layer` or `decision_surface`."""
+    """By name: any `forecast`, `confusion_matrix` or `predicted_against_actual`, then `first_layer` or
+    `decision_surface`.
+    """
     split, rows = held_out(task)
-    answers = actual(task, rows), predicted(model, task, task.x[rows]), task.decoding.names, split
-    if task.classification:
-        figures = {"confusion_matrix": confusion_matrix(*answers)}
+    truth, answers, names = actual(task, rows), predicted(model, task, task.x[rows]), task.decoding.names
+    figures = {}
+    if task.baseline and task.times is not None:
+        own = rows.numpy()
+        figures["forecast"] = forecast(task.times[own], truth, answers, task.baseline[own], names, split)
+    if isinstance(task.decoding, Coded):
+        labels = task.decoding.labels[task.decoding.names[0]]
+        figures["confusion_matrix"] = confusion_matrix(truth[:, 0], answers[:, 0], labels, split)
+    elif task.classification:
+        figures["confusion_matrix"] = confusion_matrix(truth, answers, names, split)
     else:
-        figures = {"predicted_against_actual": predicted_against_actual(*answers)}
+        figures["predicted_against_actual"] = predicted_against_actual(truth, answers, names, split)
     if task.image_shape:
         network = model.parts[0].network
         first = network.centres if isinstance(network, RBF) else next(network.parameters(), None)
@@ -66,7 +77,7 @@ def model_figures(model: Predictor, task: Task) -> dict[str, "Figure"]:
             signed = not isinstance(network, RBF)
             title = "First-layer weights of each unit" if signed else "Centre of each unit"
             figures["first_layer"] = unit_pictures(units, title, signed)
-    if task.inputs == 2:
+    if task.inputs == 2 and task.times is None:
         figures["decision_surface"] = decision_surface(model, task)
     return figures
 

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from mlpkit.data.decoding import Classes, Decoding
+from mlpkit.data.decoding import Classes, Coded, Decoding
 from mlpkit.files import writing
 
 DIGITS = 6  # Networks work in float32, so further digits are noise.
@@ -18,7 +18,7 @@ Columns = dict[str, list[Any]]
 
 
 def answer_columns(decoding: Decoding, answers: np.ndarray) -> Columns:
-    """answers: probabilities (rows, classes), or values in the targets' units (rows, targets)."""
+    """answers: probabilities (rows, classes), values (rows, targets) or places in labels (rows, labels)."""
     if isinstance(decoding, Classes):
         shares = zip(decoding.names, answers.round(DIGITS).T.tolist(), strict=True)
         labels = [decoding.names[number] for number in answers.argmax(1).tolist()]
@@ -31,6 +31,9 @@ def value_columns(title: str, decoding: Decoding, values: np.ndarray, digits: in
     if isinstance(decoding, Classes):
         return {title: [decoding.names[number] for number in values.tolist()]}
     titles = [title, *(f"{title}_{name}" for name in decoding.names[1:])]
+    if isinstance(decoding, Coded):
+        each = zip(titles, decoding.labels.values(), values.T, strict=True)
+        return {title: np.array(labels)[places].tolist() for title, labels, places in each}
     return {
         title: (column.round(digits - math.floor(math.log10(scale))) + 0.0).tolist()
         for title, column, scale in zip(titles, values.T, decoding.scale, strict=True)

@@ -77,7 +77,8 @@ def _show_settled(hydra: Hydra, name: str, overrides: list[str]) -> None:
     master = hydra.config_loader.load_configuration(name, overrides, RunMode.RUN)
     HydraConfig.instance().set_config(master)
     _import_from(master)
-    config, shape = Composed(master).config({}), Shape(classification=True)
+    config = Composed(master).config({})
+    shape = Shape(classification=choices(config)["task"] != "weather")
     if choices(config)["task"] == "own" or "task.path" in config:
         from mlpkit.sweeps.building import Tasks
 

@@ -11,11 +11,13 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
+from mlpkit.data.augmentation import Warps, warps_for
 from mlpkit.data.crossing import Folds
 from mlpkit.data.recoding import Recoder
 from mlpkit.data.task import Task
 from mlpkit.errors import InputError
 from mlpkit.networks import MLP, RBF, Network
+from mlpkit.networks.fields import tiles
 from mlpkit.predictor import Part, Predictor
 from mlpkit.sweeps.config import ALL_ROWS, AUTO, Config, choices, section, spell, suggest
 from mlpkit.sweeps.starting import Saved
@@ -90,7 +92,14 @@ class Tasks:
             folds = self.folds(config)
             rows = len(folds.rows) - len(folds.rows) // len(folds)
         numbers = len(getattr(task.encoding, "numeric", ()))
-        return Shape(task.classification, rows, task.inputs, numbers, saved.forms() if saved else ())
+        return Shape(
+            task.kind != "regression",
+            rows,
+            task.inputs,
+            numbers,
+            saved.forms() if saved else (),
+            task.image_shape,
+        )
 
     def _fold(self, config: Config) -> Task:
         folds = self.folds(config)
@@ -238,13 +247,35 @@ def build_network(config: Config, task: Task, inputs: int | None = None) -> nn.M
     sizes = [inputs or task.inputs, *layers, task.outputs]
     if node["output"] == "softmax" and task.outputs == 1 and task.classification:
         node["output"] = "sigmoid"  # The same function, as two classes take one output.
+    if node.get("fields"):
+        node["fields"] = _fields(node["fields"], task, layers[0] if layers else 0)
     return (MLP if kind == "mlp" else RBF)(sizes, seed=config["seed"], **node)
+
+
+def _fields(sizes: Sequence[Sequence[int]], task: Task, units: int) -> list[list[int]]:
+    """The picture is tiled at each size, and the tiles are dealt out to the units in turn."""
+    if not task.image_shape:
+        raise InputError("model.fields divides a picture, and this task has none. Leave it out.")
+    fields = [field for size in sizes for field in tiles(task.image_shape, size)]
+    if units < len(fields):
+        raise InputError(
+            f"model.fields={spell(sizes)} makes {len(fields)} fields, which need a hidden unit each, got {units}. "
+            "Raise model.hidden, or leave it out."
+        )
+    return [fields[unit % len(fields)] for unit in range(units)]
+
+
+def build_warps(config: Config, task: Task) -> Warps | None:
+    return warps_for(task, **{key: value for key, value in section(config, "augment").items() if value})
 
 
 def starting_network(config: Config, task: Task, saved: Saved | None, inputs: int | None = None) -> nn.Module:
     network = build_network(config, task, inputs)
     if saved:
-        network.load_state_dict(saved.networks[config.get(PART, 0)].state_dict())
+        earlier = saved.networks[config.get(PART, 0)]
+        if type(earlier) is type(network) is MLP and earlier.fields:
+            network = MLP(**network.arguments() | {"fields": earlier.fields})
+        network.load_state_dict(earlier.state_dict())
     return network
 
 

@@ -13,9 +13,11 @@ from mlpkit.errors import InputError
 
 Config = dict[str, Any]
 
-SECTIONS = ("task", "model", "optim", "train")
+SECTIONS = ("task", "model", "optim", "train", "augment")
 AUTO = "auto"
 ALL_ROWS = "all"  # As `task.fold`.
+PATH_KEYS = ("task.path", "task.validation", "task.test", "model.init")
+LECTURE_SETS = ("digits", "optdigits", "faces", "vowels")
 MODELS = {"mlpkit.MLP": "mlp", "mlpkit.RBF": "rbf"}
 
 
@@ -88,7 +90,11 @@ COMMON = {
     "train.shuffle": TRUTH,
     "train.inner_folds": Type("a whole number from 1 to 100", lambda n: type(n) is int and 1 <= n <= 100)
     | one_of(AUTO),
-    "ensemble": TRUTH | one_of(AUTO),
+    **dict.fromkeys(("augment.shift", "augment.rotate", "augment.scale", "augment.bend"), SIZE | NULL),
+    "augment.mirror": TRUTH | list_of(MARK, "the classes that swap, such as [left,right]") | NULL,
+    "ensemble": Type("a number of networks up to 1,000", lambda n: type(n) is int and 1 <= n <= 1000)
+    | TRUTH
+    | one_of(AUTO),
     "seed": whole(0),
     "engine": one_of(AUTO, "fused", "autograd", "reference"),
     "device": DEVICE,
@@ -101,6 +107,19 @@ COMMON = {
     "logger": OBJECTS,
 }
 SPLIT = {"task.split_seed": whole(0)}
+TABLE = {
+    "task.path": Type("a table's file, as in task.path=houses.csv", TEXT.accepts),
+    "task.columns": COLUMNS | NULL,
+    "task.drop": COLUMNS | NULL,
+    "task.types": TYPES | list_of(TEXT, "[zip:category]") | NULL,
+    "task.sheet": Type("a sheet's name or number", COLUMN.accepts) | NULL,
+    "task.header": TRUTH | whole(1) | NULL,
+    "task.separator": TEXT | NULL,
+    "task.encoding": TEXT | NULL,
+    "task.decimal": one_of("point", "comma") | NULL,
+    "task.date_order": one_of("dmy", "mdy") | NULL,
+    "task.missing": MARK | list_of(MARK, "a list of them", range(1000)),
+}
 # The further keys of each built-in choice. A user's own task or model takes whatever its `_target_` takes.
 CHOICES: dict[str, dict[str, dict[str, Type]]] = {
     "task": {
@@ -112,25 +131,33 @@ CHOICES: dict[str, dict[str, dict[str, Type]]] = {
             "task.split": one_of("lists", "people"),
         },
         "vowels": SPLIT | {"task.formants": list_of(whole(0), "a list such as [1,2]") | one_of("all")},
-        "table": SPLIT
+        "nettalk": SPLIT
         | {
-            "task.path": Type("a table's file, as in task.path=houses.csv", TEXT.accepts),
+            "task.split": one_of("common", "dictionary"),
+            "task.window": whole(1),
+            "task.code": one_of("features", "phonemes"),
+            "task.validation": SHARE,
+        },
+        "weather": {},
+        "table": SPLIT
+        | TABLE
+        | {
             "task.target": COLUMNS | NULL,
             "task.regression": TRUTH | NULL,
-            "task.columns": COLUMNS | NULL,
-            "task.drop": COLUMNS | NULL,
-            "task.types": TYPES | list_of(TEXT, "[zip:category]") | NULL,
             "task.group": COLUMN | NULL,
             "task.time": COLUMN | NULL,
             "task.validation": HELD,
             "task.test": HELD,
-            "task.sheet": Type("a sheet's name or number", COLUMN.accepts) | NULL,
-            "task.header": TRUTH | whole(1) | NULL,
-            "task.separator": TEXT | NULL,
-            "task.encoding": TEXT | NULL,
-            "task.decimal": one_of("point", "comma") | NULL,
-            "task.date_order": one_of("dmy", "mdy") | NULL,
-            "task.missing": MARK | list_of(MARK, "a list of them", range(1000)),
+        },
+        "series": TABLE
+        | {
+            "task.target": COLUMN | NULL,
+            "task.time": COLUMN | Type("false", lambda value: value is False) | NULL,
+            "task.window": whole(1) | NULL,
+            "task.horizon": whole(1),
+            "task.repeats": one_of("mean", "sum") | NULL,
+            "task.validation": SHARE,
+            "task.test": SHARE,
         },
         "images": SPLIT
         | {
@@ -148,6 +175,10 @@ CHOICES: dict[str, dict[str, dict[str, Type]]] = {
             "model.output": OUTPUT,
             "model.dropout": SHARE,
             "model.input_dropout": SHARE,
+            "model.fields": list_of(
+                list_of(whole(1), "", [2]), "heights and widths such as [[10,10],[5,5]]", range(1, 100)
+            )
+            | NULL,
         },
         "rbf": {
             "model.hidden": Type(
@@ -200,6 +231,21 @@ def choices(config: Config) -> dict[str, str]:
         "model": MODELS.get(str(config.get("model._target_")), "own"),
         "optim": str(config.get("optim.name")),
     }
+
+
+def deals_folds(config: Config) -> bool:
+    """Whether inner folds may each validate on other rows, as neither the user nor the task has fixed them."""
+    return config.get("task.validation") == AUTO or choices(config)["task"] in LECTURE_SETS
+
+
+def seeds(config: Config) -> int:
+    """How many networks, alike but for their seeds, a trial trains of each variant on each inner fold."""
+    return config["ensemble"] if type(config["ensemble"]) is int else 1
+
+
+def copies(config: Config) -> int:
+    """How many networks a trial trains of each variant."""
+    return seeds(config) * config["train.inner_folds"]
 
 
 def code_named(configs: Iterable[Config]) -> set[str]:

@@ -14,8 +14,8 @@ from typing import Any, Self
 from mlpkit.errors import InputError
 from mlpkit.files import write_whole
 from mlpkit.sweeps import devices, folder, provenance
-from mlpkit.sweeps.building import Tasks, describe_data, task_key
-from mlpkit.sweeps.config import ALL_ROWS, Config, code_named
+from mlpkit.sweeps.building import Tasks
+from mlpkit.sweeps.config import ALL_ROWS, Config
 from mlpkit.sweeps.crossing import final_trial, with_folds
 from mlpkit.sweeps.jobs import Progress, quiet_lightning, run_job
 from mlpkit.sweeps.ledger import Ledger
@@ -23,11 +23,11 @@ from mlpkit.sweeps.outputs import remove_outdated, write_outputs
 from mlpkit.sweeps.populations import gather, make_plans, place
 from mlpkit.sweeps.ranking import Ranking, Standing, contests, criteria, question, rank, share_loss
 from mlpkit.sweeps.records import Plan, Row
-from mlpkit.sweeps.roster import Data, Roster, data_change
+from mlpkit.sweeps.roster import Roster
+from mlpkit.sweeps.survey import Survey, respelled
 from mlpkit.sweeps.tables import write_results, write_summary
 from mlpkit.sweeps.terminal import Bar, show_accounts, show_results, show_resumed, show_stopped
 from mlpkit.sweeps.trials import Proposal, Trial, check_size, draft, grouped
-from mlpkit.sweeps.variants import Shape
 from mlpkit.sweeps.watching import Watcher
 
 RUN_KEYS = ("out", "select", "tensorboard", "report")
@@ -111,9 +111,7 @@ class Run:
         self.seconds = {"startup": 0.0, "config": config_seconds, "training": 0.0, "output": 0.0}
         self.notes: dict[str, Any] = {}
         self.tasks = Tasks()
-        self._shapes: dict[str, Shape] = {}
-        self._data: dict[str, Data] = {}
-        self._accounts: dict[str, None] = {}
+        self.survey = Survey(self.tasks)
         self._tried: set[int] = set()  # By this process.
         self._options: Config = {}
         self._chosen: list[int] = []
@@ -153,8 +151,12 @@ class Run:
         drafts, counts = self._drafts(proposals)
         began = time.perf_counter()
         if not self._writing:
-            show_accounts(list(self._accounts))
-            self._check_against_folder(drafts)
+            show_accounts(list(self.survey.accounts))
+            if found := self.survey.misfits(self.roster, drafts):
+                raise InputError(
+                    f"{folder.short(self.out)} holds another run: {'; '.join(found)}. Give another out=, or "
+                    f"repeat that run's command. It may add values to a sweep."
+                )
         numbers = self._enter(drafts)
         del drafts
         if not self._writing:
@@ -177,13 +179,11 @@ class Run:
             self._options.setdefault(key, proposals[0].config[key])
             if any(proposal.config[key] != self._options[key] for proposal in proposals):
                 raise InputError(f"{key} belongs to the whole run, so it cannot differ between trials.")
-        for key in (
-            "callbacks",
-            "logger",
-        ):  # For training on all rows, in place of any that the folder names.
+        # For training on all rows, in place of any that the folder names.
+        for key in ("callbacks", "logger"):
             self._options.setdefault(key, proposals[0].config[key])
-        folded = with_folds(proposals, self.tasks)
-        shapes = [self._shape(proposal.config) for own in folded for proposal in own]
+        folded = with_folds(respelled(proposals, self.roster), self.tasks)
+        shapes = [self.survey.shape(proposal.config) for own in folded for proposal in own]
         began = time.perf_counter()
         drafts = list(map(draft, (proposal for own in folded for proposal in own), shapes))
         self.seconds["config"] += time.perf_counter() - began
@@ -222,49 +222,10 @@ class Run:
         show_results(self.out, rankings, rows, fresh, self.ledger.trained_with(), self._elapsed(), judgement)
         return Outcome(self.out, trials, rows, rankings, self.seconds)
 
-    def _shape(self, config: Config) -> Shape:
-        if (key := task_key(config)) not in self._shapes:
-            task = self.tasks(config)
-            self._shapes[key], self._data[key] = self.tasks.shape(config), describe_data(config, self.tasks)
-            if task.origin:
-                init = f"\nEncoded as for the model in {config['model.init']}" * bool(config["model.init"])
-                self._accounts[task.origin.account + init] = None
-        return self._shapes[key]
-
-    def _check_against_folder(self, drafts: Sequence[Trial]) -> None:
-        """Changed data is looked for first, as it may be why some defaults have changed."""
-        known = self.roster.data
-        found = self._data_changes(key for key in known if key in self._data) or self.roster.differences(
-            drafts
-        )
-        if (
-            not found and self.roster.trials
-        ):  # A folder may come from anyone, and its trials are about to be built.
-            stored, asked = (
-                code_named(config for trial in trials for config in (trial.config, *trial.variants))
-                for trials in (self.roster.trials, drafts)
-            )
-            found = [
-                f"it names code that this command does not, {name}" for name in sorted(stored - asked)[:1]
-            ]
-        if not found and known.keys() - self._data.keys():
-            for trial in self.roster.trials:
-                self._shape(trial.config)
-            found = self._data_changes(known)
-        if found:
-            raise InputError(
-                f"{folder.short(self.out)} holds another run: {'; '.join(found)}. Give another out=, or repeat "
-                f"that run's command. It may add values to a sweep."
-            )
-
-    def _data_changes(self, keys: Iterable[str]) -> list[str]:
-        changes = (data_change(self.roster.data[key], self._data[key]) for key in keys)
-        return list(islice(filter(None, changes), 1))
-
     def _enter(self, drafts: Sequence[Trial]) -> list[int]:
         numbers = self.roster.enter(drafts)
         check_size(len(self.roster.trials))
-        self.roster.data |= self._data
+        self.roster.data |= self.survey.data
         return numbers
 
     def _orders(self, roster: Roster) -> dict[str, tuple[list[list[Trial]], tuple[str, ...]]]:
@@ -278,7 +239,7 @@ class Run:
                     "task.fold=all holds out no rows to choose by, so it takes one trial. Drop it."
                 )
             one_loss = share_loss([setting[0].config for setting in settings])
-            by = criteria(config["select"], self._shape(config).classification, one_loss)
+            by = criteria(config["select"], self.survey.shape(config).classification, one_loss)
             orders[question(config)] = settings, by
         return orders
 
@@ -292,7 +253,7 @@ class Run:
         if not drafts:
             return list(rankings)
         for final in drafts.values():
-            self._shape(final.config)
+            self.survey.shape(final.config)
         numbers = dict(zip(drafts, self._enter(list(drafts.values())), strict=True))
         self._train(list(numbers.values()), None)
         finals = {

@@ -15,9 +15,15 @@ from mlpkit.data.task import Origin, Task
 from mlpkit.networks import MLP
 from mlpkit.predictor import Part, Predictor
 from mlpkit.reporting.answers import targets_of
-from mlpkit.sweeps.building import build_part, shared_by_members, starting_network, training_options
+from mlpkit.sweeps.building import (
+    build_part,
+    build_warps,
+    shared_by_members,
+    starting_network,
+    training_options,
+)
 from mlpkit.sweeps.checkpoints import Name
-from mlpkit.sweeps.config import ALL_ROWS, AUTO, Config
+from mlpkit.sweeps.config import ALL_ROWS, Config, deals_folds, seeds
 from mlpkit.sweeps.records import Row
 from mlpkit.sweeps.scoring import answers_of, figures, outcomes
 from mlpkit.sweeps.stacking import Stack
@@ -66,7 +72,7 @@ def inner_folds(config: Config, task: Task) -> list[Fold]:
     count, origin = config["train.inner_folds"], task.origin
     if count == 1 or (
         config.get("task.fold") != ALL_ROWS
-        and (config.get("task.validation") != AUTO or not origin or _is_apart(task, origin))
+        and (not deals_folds(config) or (origin and _is_apart(task, origin)))
     ):
         return [(task.train, task.validation)] * count
     folds = deal(
@@ -97,7 +103,7 @@ def train_ensembles(
             trial, variant, number, config | {"seed": _seed(config["seed"], variant, number)}, task, fold, {}
         )
         for trial, task in zip(trials, tasks, strict=True)
-        for number, fold in enumerate(inner_folds(trial.config, task))
+        for number, fold in enumerate(inner_folds(trial.config, task) * seeds(trial.config))
         for variant, config in enumerate(trial.variants)
     ]
     epochs = sum(member.config["train.epochs"] + 1 for member in members)
@@ -133,6 +139,7 @@ def _train(members: list[Member], saved: Saved | None, device: str, fit: Fit, sh
         stack.y,
         rows=[stack.rows(member.task, member.fold[0]) for member in members],
         validation_rows=[stack.rows(member.task, member.fold[1]) for member in members],
+        augment=stack.augment(build_warps(config, task)),
         device=device,
         **training_options([member.config for member in members]) | {"class_weight": _weights(config, task)},
     )
@@ -189,7 +196,7 @@ def _blend(members: list[Member]) -> Blend:
 def _out_of_fold(members: list[Member], validation: Tensor) -> Tensor:
     """One variant's mean answer for each row, over the members that held it out."""
     task = members[0].task
-    total, counts = torch.zeros(len(validation), len(task.decoding.names)), torch.zeros(len(validation), 1)
+    total, counts = torch.zeros(len(validation), task.width), torch.zeros(len(validation), 1)
     for member in members:
         assert member.part
         places = torch.searchsorted(validation, member.fold[1])

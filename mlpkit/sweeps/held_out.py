@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlpkit.data.decoding import Values
 from mlpkit.data.task import Task
 from mlpkit.predictor import Predictor
-from mlpkit.reporting.answers import actual
-from mlpkit.reporting.judgement import Confusion, Errors, judge
+from mlpkit.reporting.answers import actual, in_units
+from mlpkit.reporting.judgement import Judgement, judge
 from mlpkit.reporting.predictions import Columns, answer_columns, csv_file, value_columns
 from mlpkit.spreadsheet import write_rows
 from mlpkit.sweeps.scoring import answers_of
@@ -46,7 +45,7 @@ def write_folded(path: Path, folds: Iterable[tuple[Predictor, Task, dict[str, ob
     return f"On the {judgement.rows:,} test rows of {count:,} folds, each with its own choice:\n{judgement}"
 
 
-def _judge(task: Task) -> Confusion | Errors:
+def _judge(task: Task) -> Judgement:
     seen = task.y[torch.cat([task.train, task.validation])]
     return judge(task.decoding, int(seen.bincount().argmax()) if task.classification else None)
 
@@ -58,28 +57,29 @@ def _write(
     rows: Tensor,
     known: Tensor | None,
     cells: Mapping[str, object],
-    judgement: Confusion | Errors | None,
+    judgement: Judgement | None,
 ) -> None:
     """The header goes before the first rows that are judged."""
-    step = max(1, CELLS // len(task.decoding.names))
+    step = max(1, CELLS // task.width)
     for start in range(0, len(rows), step):
         some = rows[start : start + step]
         given = (
             answers_of(model.parts, task, some) if known is None else known[start : start + step]
         ).double()
-        answers = task.decoding.decode(given) if isinstance(task.decoding, Values) else given.numpy()
+        answers = in_units(task, given, some)
         columns = answer_columns(task.decoding, answers)
         columns |= value_columns("actual", task.decoding, actual(task, some), digits=5)
         columns |= {name: [cell] * len(some) for name, cell in cells.items()} | _sources(task, some.numpy())
         if judgement:
             if not judgement.rows:
                 write_rows(file, [columns])
-            judgement.add(actual(task, some), answers)
+            judgement.add(actual(task, some), answers, task.baseline and task.baseline[some.numpy()])
         write_rows(file, zip(*columns.values(), strict=True))
 
 
 def _sources(task: Task, rows: np.ndarray) -> Columns:
+    about = {name: np.asarray(column)[rows].tolist() for name, column in task.about.items()}
     if (origin := task.origin) is None:
-        return {"row": (rows + 1).tolist()}
+        return about or {"row": (rows + 1).tolist()}
     files = [origin.files[number] for number in origin.file[rows].tolist()]
-    return {"file": files} | ({} if task.image_shape else {"row": origin.rows[rows].tolist()})
+    return about | {"file": files} | ({} if task.image_shape else {"row": origin.rows[rows].tolist()})

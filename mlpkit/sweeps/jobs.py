@@ -12,7 +12,7 @@ from mlpkit.data.task import Task
 from mlpkit.errors import InputError
 from mlpkit.files import write_whole
 from mlpkit.sweeps import folder
-from mlpkit.sweeps.building import Tasks, build_model, starting_network, training_options
+from mlpkit.sweeps.building import Tasks, build_model, build_warps, starting_network, training_options
 from mlpkit.sweeps.ensembles import stack_curves, train_ensembles
 from mlpkit.sweeps.fitting import Fitter, Progress, quiet_lightning
 from mlpkit.sweeps.ranking import best_of, fold_of
@@ -131,6 +131,7 @@ class _Job:
             validation_rows=[stack.rows(t, t.validation) for t in tasks]
             if len(tasks[0].validation)
             else None,
+            augment=stack.augment(build_warps(configs[0], tasks[0])),
             device=self.device,
             **training_options(configs),
         )

@@ -44,7 +44,7 @@ def write_outputs(
     saved = [(ranking, ranking.saved) for ranking in rankings if ranking.saved]
     for ranking, trial in reversed(saved):
         task = tasks(trial.config)
-        model, out_of_fold = _load_model(ledger, trial, task)
+        model, out_of_fold = load_model(ledger, trial, task)
         if rankings[1:]:
             model.save(folder.trial_model(out, trial.number))
         if trial is saved[0][1]:
@@ -62,10 +62,11 @@ def write_outputs(
         sources = Sources(
             tasks,
             ledger.row,
-            model=lambda trial: _load_model(ledger, trial, tasks(trial.config))[0],
+            model=lambda trial: load_model(ledger, trial, tasks(trial.config))[0],
             curves=lambda standing: next(_settings([Ranking([standing], (), None)], ledger), None),
             pictures=pictures,
             judgement=judgement,
+            out_of_fold=lambda trial: load_model(ledger, trial, tasks(trial.config))[1],
         )
         write_report(out, facts, rankings, sources)
     return judgement
@@ -83,13 +84,13 @@ def remove_outdated(out: Path, options: Config) -> None:
 
 def _fold(ledger: Ledger, trial: Trial, task: Task) -> tuple[Predictor, Task, dict[str, object]]:
     return (
-        _load_model(ledger, trial, task)[0],
+        load_model(ledger, trial, task)[0],
         task,
         {"fold": trial.config["task.fold"], "trial": trial.number},
     )
 
 
-def _load_model(ledger: Ledger, trial: Trial, task: Task) -> tuple[Predictor, tuple[Tensor, Tensor] | None]:
+def load_model(ledger: Ledger, trial: Trial, task: Task) -> tuple[Predictor, tuple[Tensor, Tensor] | None]:
     """Also an ensemble's validation rows, and its answers for them."""
     job = ledger.homes[trial.number][0]
     network, kept = build_network(trial.configs[0], task), ledger.kept(job).weights(trial.number)

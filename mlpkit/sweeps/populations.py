@@ -10,8 +10,8 @@ from mlpkit.engines import choice
 from mlpkit.errors import InputError
 from mlpkit.networks import RBF, Population
 from mlpkit.sweeps import devices
-from mlpkit.sweeps.building import Tasks, build_network, locate, shared_by_members, task_key
-from mlpkit.sweeps.config import ALL_ROWS, AUTO, Config, listed
+from mlpkit.sweeps.building import Tasks, build_network, build_warps, locate, shared_by_members, task_key
+from mlpkit.sweeps.config import ALL_ROWS, AUTO, Config, copies, listed
 from mlpkit.sweeps.ensembles import inner_folds
 from mlpkit.sweeps.ranking import question
 from mlpkit.sweeps.records import Plan
@@ -46,7 +46,7 @@ class Group:
     @property
     def networks(self) -> int:
         """Of each trial."""
-        return len(self.trials[0].configs) * self.config["train.inner_folds"]
+        return len(self.trials[0].configs) * copies(self.config)
 
     @property
     def epochs(self) -> int:
@@ -72,7 +72,7 @@ class Group:
 
     def work(self, trials: Sequence[Trial]) -> float:
         epochs = sum(config["train.epochs"] + 1 for trial in trials for config in trial.configs)
-        return float(self.weights * self.rows * epochs * self.config["train.inner_folds"])
+        return float(self.weights * self.rows * epochs * copies(self.config))
 
 
 def gather(trials: Sequence[Trial], tasks: Tasks) -> list[Group]:
@@ -89,7 +89,7 @@ def gather(trials: Sequence[Trial], tasks: Tasks) -> list[Group]:
         rows = {count: min(len(kept) for kept, _ in own) for count, own in folds.items()}
         # Small data that a split or a fold encodes in its own way is stacked.
         data = task.content_hash if task.x.nbytes > STACKED_BYTES else question(first.config)
-        data += repr([task.x.shape, task.outputs, task.classification, bool(len(task.validation))])
+        data += repr([task.x.shape, task.outputs, task.kind, bool(len(task.validation))])
         for trial in same_task:
             count = trial.config["train.inner_folds"]
             if not len(folds[count][0][1]) and (trial.variants or trial.config["task.fold"] != ALL_ROWS):
@@ -137,10 +137,13 @@ def _form(config: Config, task: Task, fewest_rows: int) -> tuple[int, tuple[int,
 
 
 def _checked(config: Config, task: Task, fewest_rows: int) -> Population:
-    if not task.classification and config["train.loss"] != "sse":
+    if task.kind == "coded":
+        _check_coded(config)
+    if task.kind == "regression" and config["train.loss"] != "sse":
         raise InputError("A regression task needs train.loss=sse.")
-    if not task.classification and config.get("model.output", "linear") != "linear":
+    if task.kind == "regression" and config.get("model.output", "linear") != "linear":
         raise InputError("A regression task needs model.output=linear, as its targets are standardised.")
+    build_warps(config, task)
     network = build_network(config, task)
     population = Population([network])
     if (outputs := count_outputs(population.template, task.x)) != task.outputs:
@@ -158,6 +161,16 @@ def _checked(config: Config, task: Task, fewest_rows: int) -> Population:
         for node in listed(config[name]):
             locate(name, node)
     return population
+
+
+def _check_coded(config: Config) -> None:
+    for key in ("train.targets", "train.class_weight"):
+        if config[key] is not None:
+            raise InputError(f"{key} needs one output a class, and this task has patterns. Leave it out.")
+    if config.get("model.output") == "softmax":
+        raise InputError(
+            "This task has several outputs on at once, unlike a softmax. Use model.output=sigmoid."
+        )
 
 
 def place(groups: Sequence[Group]) -> list[str]:

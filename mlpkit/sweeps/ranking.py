@@ -1,14 +1,15 @@
 """Rank settings and choose models, by validation data alone."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from mlpkit.errors import InputError
-from mlpkit.sweeps.config import AUTO, Config, section
+from mlpkit.sweeps.config import AUTO, Config, deals_folds, section
 from mlpkit.sweeps.records import Row
 from mlpkit.sweeps.trials import Trial, grouped
 
@@ -24,7 +25,18 @@ LOSS_KEYS = (
     "train.inner_folds",
 )
 # Any other difference between tasks gets its own ranking.
-SAME_QUESTION = ("split_seed", "fold", "formants", "columns", "drop", "types", "size", "colour")
+SAME_QUESTION = (
+    "split_seed",
+    "fold",
+    "formants",
+    "columns",
+    "drop",
+    "types",
+    "size",
+    "colour",
+    "window",
+    "code",
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +52,7 @@ class Standing:
 
     @cached_property
     def _values(self) -> dict[str, list[float]]:
-        names = [name for name in METRICS if self.sound and all(name in row for row in self.sound)]
+        names = [name for name in metrics_in(self.sound[:1]) if all(name in row for row in self.sound)]
         return {name: [row[name] for row in self.sound] for name in names}
 
     @cached_property
@@ -78,6 +90,14 @@ class Ranking:
     def saved(self) -> Trial | None:
         """The trial whose model the run saves."""
         return self.final if self.crossed else self.chosen
+
+
+def metrics_in(rows: Iterable[Row]) -> list[str]:
+    """Those of `METRICS` that occur, then those of single targets or labels, such as `test_rmse_wind`."""
+    names = dict.fromkeys(chain.from_iterable(rows))
+    detailed = [name for name in names if name.startswith(METRICS) and name not in METRICS]
+    detailed.sort(key=lambda name: PARTS.index(name.partition("_")[0]))
+    return [name for name in METRICS if name in names] + detailed
 
 
 def fold_of(trial: Trial) -> Hashable:
@@ -135,7 +155,7 @@ def contests(trials: Sequence[Trial]) -> list[list[list[Trial]]]:
 def question(config: Config) -> str:
     """Equal for trials that are ranked together. Inner folds score other rows than one validation set does."""
     task = section(config, "task")
-    folded = config["ensemble"] and config["train.inner_folds"] != 1
+    folded = bool(config["ensemble"]) and config["train.inner_folds"] != 1 and deals_folds(config)
     return repr([folded, *((key, task[key]) for key in sorted(task) if key not in SAME_QUESTION)])
 
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mlpkit.data.decoding import Values
+from mlpkit.data.decoding import Coded, Values
 from mlpkit.data.task import Task
 from mlpkit.predictor import ROWS, Part
-from mlpkit.reporting.answers import blended
+from mlpkit.reporting.answers import actual, blended
+from mlpkit.sweeps.building import build_part
 from mlpkit.sweeps.config import Config
 from mlpkit.sweeps.ranking import PARTS
 from mlpkit.sweeps.records import Row
@@ -16,6 +17,7 @@ from mlpkit.sweeps.stacking import Stack
 from mlpkit.training import Result, Training
 
 LEAST_PROBABILITY = 1e-7  # Keeps one sure mistake from making a loss infinite.
+MOST_TARGETS = 24  # That each get a column of RMSE.
 
 
 def outcomes(run: Training, result: Result, configs: Sequence[Config]) -> list[Row]:
@@ -48,7 +50,7 @@ def score_members(
                     rows[member][f"{part}_{name}"] = values[member]
     for member in sound if not tasks[0].classification else ():
         task = tasks[member]
-        alone = [Part(task.encoding, result.network(member), "linear")]
+        alone = [build_part(configs[member], task, result.network(member))]
         for part, own in parts[member].items():
             if len(own):
                 rows[member] = figures(part, answers_of(alone, task, own), task, own) | rows[member]
@@ -58,28 +60,35 @@ def score_members(
 @torch.no_grad()
 def answers_of(parts: Sequence[Part], task: Task, rows: Tensor) -> Tensor:
     """`blended` for any number of rows."""
-    total = torch.zeros(len(rows), len(task.decoding.names), dtype=torch.float64)
+    total = torch.zeros(len(rows), task.width, dtype=torch.float64)
     for some, own in zip(rows.split(ROWS), total.split(ROWS), strict=True):
         own.copy_(blended(parts, task.x[some], task.classification))
     return total
 
 
 def figures(part: str, answers: Tensor, task: Task, rows: Tensor) -> Row:
-    """Cross-entropy and accuracy; or `sse`, RMSE in the targets' units, and R² as the mean over targets."""
-    actual = task.y[rows]
-    if isinstance(task.decoding, Values):
-        squares, variances = (
-            (answers.double() - actual).square().mean(0),
-            actual.double().var(0, correction=0),
-        )
+    """Cross-entropy and accuracy; or `sse`, RMSE in the targets' units, and R² as the mean over targets.
+
+    Coded labels get `sse` and accuracy. Of several targets, or labels after the first, each has its own too.
+    """
+    wanted, decoding = task.y[rows], task.decoding
+    if task.classification:
         found = {
-            "loss": squares.sum() / 2,
-            "rmse": (squares * torch.tensor(task.decoding.scale, dtype=torch.float64).square()).mean().sqrt(),
-            "r2": (1 - squares / variances)[variances > 0].mean(),
+            "loss": -answers.gather(1, wanted[:, None]).clamp(min=LEAST_PROBABILITY).log().mean(),
+            "accuracy": (answers.argmax(1) == wanted).double().mean(),
         }
     else:
-        found = {
-            "loss": -answers.gather(1, actual[:, None]).clamp(min=LEAST_PROBABILITY).log().mean(),
-            "accuracy": (answers.argmax(1) == actual).double().mean(),
-        }
+        squares = (answers.double() - wanted).square().mean(0)
+        found = {"loss": squares.sum() / 2}
+    if isinstance(decoding, Coded):
+        hits = (decoding.nearest(answers) == decoding.nearest(wanted)).double().mean(0)
+        titles = ["accuracy", *(f"accuracy_{name}" for name in decoding.names[1:])]
+        found |= zip(titles, hits, strict=True)
+    elif isinstance(decoding, Values):
+        squares = squares * squares.new_tensor(decoding.scale).square()
+        values = torch.from_numpy(actual(task, rows))
+        variances = (values - values[0]).var(0, correction=0)
+        found |= {"rmse": squares.mean().sqrt(), "r2": (1 - squares / variances)[variances > 0].mean()}
+        if 1 < decoding.outputs <= MOST_TARGETS:
+            found |= zip((f"rmse_{name}" for name in decoding.names), squares.sqrt(), strict=True)
     return {f"{part}_{name}": float(value) for name, value in found.items()}

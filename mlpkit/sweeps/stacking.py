@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mlpkit.data.task import Task
+from mlpkit.training.augmenting import Augment
 
 STACK_BYTES = 2**26
 STACKED_BYTES = 2**22  # Larger data keeps a population busy on its own.
@@ -31,6 +32,11 @@ class Stack:
         if (key := (start, id(rows))) not in self._moved:
             self._moved[key] = rows, rows + start
         return self._moved[key][1]
+
+    def augment(self, warps: Augment | None) -> Augment | None:
+        """`warps` with a task's own row numbers, so that a row's warp does not depend on its place here."""
+        count = len(self.x) // len(self._starts)
+        return warps and (lambda epoch, rows, x, y: warps(epoch, rows % count, x, y))
 
 
 def joint_hash(hashes: Iterable[str]) -> str:

@@ -49,7 +49,9 @@ def _form(network: nn.Module) -> Config:
         return {}
     assert isinstance(network, MLP | RBF)
     arguments = network.arguments()
-    form = {f"model.{name}": value for name, value in arguments.items() if name not in ("sizes", "seed")}
+    form = {
+        f"model.{name}": value for name, value in arguments.items() if name not in ("sizes", "seed", "fields")
+    }
     hidden = list(arguments["sizes"][1:-1])
     target = {"model._target_": f"mlpkit.{type(network).__name__}"}
     return target | form | {"model.hidden": hidden if hidden[1:] else sum(hidden)}

@@ -9,7 +9,7 @@ from mlpkit.files import write_whole
 from mlpkit.spreadsheet import write_rows
 from mlpkit.sweeps.config import SECTIONS, Config, spell
 from mlpkit.sweeps.folder import RESULTS, SUMMARY
-from mlpkit.sweeps.ranking import METRICS, Ranking
+from mlpkit.sweeps.ranking import Ranking, metrics_in
 from mlpkit.sweeps.records import Row
 from mlpkit.sweeps.trials import REPEATS, Trial
 
@@ -34,7 +34,7 @@ def varying(trials: Sequence[Trial]) -> list[str]:
 
 
 def write_results(out: Path, trials: Sequence[Trial], rows: Sequence[Row], name: str = RESULTS) -> None:
-    keys, metrics = varying(trials), _metrics(rows)
+    keys, metrics = varying(trials), metrics_in(rows)
     results = (
         [trial.number, *_cells(trial, keys), *map(row.get, (*OUTCOME, *metrics))]
         for trial, row in zip(trials, rows, strict=True)
@@ -42,16 +42,11 @@ def write_results(out: Path, trials: Sequence[Trial], rows: Sequence[Row], name:
     _write(out / name, ["trial", *keys, *OUTCOME, *metrics], results)
 
 
-def _metrics(rows: Iterable[Row]) -> list[str]:
-    names = set().union(*rows)
-    return [name for name in METRICS if name in names]
-
-
 def write_summary(out: Path, rankings: Sequence[Ranking]) -> None:
     standings = [standing for ranking in rankings for standing in ranking.standings]
     trials = sorted((trial for one in standings for trial in one.trials), key=lambda trial: trial.number)
     keys = [key for key in varying(trials) if key not in REPEATS]
-    metrics = _metrics(row for standing in standings for row in standing.rows)
+    metrics = metrics_in(row for standing in standings for row in standing.rows)
     summary = (
         [
             place,

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from mlpkit.sweeps import folder
-from mlpkit.sweeps.config import Config, spell
+from mlpkit.sweeps.config import Config, copies, spell
 from mlpkit.sweeps.fitting import Progress
 from mlpkit.sweeps.ranking import Ranking, Standing
 from mlpkit.sweeps.records import FINISHED, Plan, Row
@@ -68,7 +68,7 @@ class Bar:
         )
         self.task = self.bar.add_task("Training", total=1.0)
         trials = sum(len(plan.trials) for plan in plans)
-        networks = sum(len(t.configs) * t.config["train.inner_folds"] for plan in plans for t in plan.trials)
+        networks = sum(len(t.configs) * copies(t.config) for plan in plans for t in plan.trials)
         form = f"as {_count(len(plans), 'population')}"
         if networks > trials:
             form = f"of {_count(networks, 'network')}{' in all' * (trials > 1)}"

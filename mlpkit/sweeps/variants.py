@@ -1,5 +1,6 @@
 """The variants of a trial: the settled configs of the networks that make up its model."""
 
+import math
 from dataclasses import dataclass
 
 from mlpkit.errors import InputError
@@ -22,7 +23,7 @@ BINNED_VALUES = 2**25
 class Shape:
     """What defaults depend on in a task. `rows` leaves out the test rows; `numbers` can be cut into bins.
 
-    `saved` has the keys that each network of `model.init` was built with.
+    `classification` also holds for coded labels. `saved` has the keys that each network of `model.init` was built with.
     """
 
     classification: bool
@@ -30,6 +31,7 @@ class Shape:
     inputs: int = 1
     numbers: int = 0
     saved: tuple[Config, ...] = ()
+    picture: tuple[int, int, int] | None = None
 
 
 def settle_trial(config: Config, shape: Shape) -> tuple[Config, list[Config]]:
@@ -39,16 +41,20 @@ def settle_trial(config: Config, shape: Shape) -> tuple[Config, list[Config]]:
     ensemble = config["ensemble"]
     if ensemble == AUTO:  # An ensemble for each row of a hold-one-out would take far too long.
         ensemble = len(shape.saved) > 1 if shape.saved else bool(recipe) and config["task.folds"] != "loo"
+    ensemble = ensemble if ensemble is True or ensemble > 1 else False
+    varied = ensemble is True  # A number asks for that many seeds of one network.
     folds = config["train.inner_folds"]
     if folds == AUTO:
-        folds = FOLDS if ensemble and not shape.saved and shape.rows < MANY_ROWS else 1
+        folds = FOLDS if varied and not shape.saved and shape.rows < MANY_ROWS else 1
     config = config | {"ensemble": ensemble, "train.inner_folds": folds}
     offers = [recipe["shared"] | own for own in recipe["variants"]] if recipe else []
     if shape.saved:
         variants = _continued(config, shape)
     else:
-        variants = [_variant(config, offer, shape) for offer in (offers if ensemble else offers[:1])]
+        variants = [_variant(config, offer, shape) for offer in (offers if varied else offers[:1])]
     variants = list({repr(one): one for one in variants}.values()) or [settle(config, shape.classification)]
+    if config.get("model.fields") and config["model.hidden"] == AUTO and shape.picture:
+        variants = [_widened(variant, shape.picture) for variant in variants]
     first = variants[0]
     shared = {
         key: first[key] if all(one.get(key) == first[key] for one in variants) else AUTO
@@ -58,10 +64,25 @@ def settle_trial(config: Config, shape: Shape) -> tuple[Config, list[Config]]:
     return shared, variants if ensemble or folds > 1 else []
 
 
+def _widened(config: Config, picture: tuple[int, int, int]) -> Config:
+    """With the first hidden layer rounded up to the same number of units for each receptive field."""
+    _, height, width = picture
+    fields = sum(math.ceil(height / tall) * math.ceil(width / wide) for tall, wide in config["model.fields"])
+    hidden = config["model.hidden"]
+    first, *rest = hidden if isinstance(hidden, list) else [hidden]
+    first = fields * math.ceil(first / fields)
+    return config | {"model.hidden": [first, *rest] if rest else first}
+
+
 def _continued(config: Config, shape: Shape) -> list[Config]:
     """A variant for each saved network, which has the say over its own form."""
-    if shape.saved[1:] and not config["ensemble"]:
-        raise InputError(f"model.init holds an ensemble of {len(shape.saved)} networks. Drop ensemble=false.")
+    if shape.saved[1:] and config["ensemble"] is not True:
+        raise InputError(
+            f"model.init holds an ensemble of {len(shape.saved)} networks. "
+            f"Drop ensemble={spell(config['ensemble'])}."
+        )
+    if config.get("model.fields"):
+        raise InputError("model.init keeps the receptive fields that it has. Leave model.fields out.")
     variants = []
     for part, form in enumerate(shape.saved):
         if choices(form)["model"] != choices(config)["model"]:

@@ -1,5 +1,6 @@
 """scikit-learn's 1,797 handwritten digits, which need no download."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -21,7 +22,7 @@ def digits(split_seed: int = 0) -> Task:
     x, y = _read()
     seen, test = hold_out(np.arange(len(y)), 1 / 5, generator, strata=y.numpy())
     train, validation = hold_out(seen, 1 / 8, generator, strata=y.numpy())
-    return Task.from_rows(x, y, train, validation, test, BITS, DIGITS)
+    return replace(Task.from_rows(x, y, train, validation, test, BITS, DIGITS), ink=_ink)
 
 
 @cache
@@ -30,3 +31,10 @@ def _read() -> tuple[Tensor, Tensor]:
 
     bundle = load_digits()
     return BITS.encode(bundle.images), torch.tensor(bundle.target, dtype=torch.int64)
+
+
+@cache
+def _ink() -> Tensor:
+    from sklearn.datasets import load_digits
+
+    return BITS.ink(load_digits().images)

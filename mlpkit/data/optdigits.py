@@ -1,6 +1,7 @@
 """Alpaydin and Kaynak's 5,620 handwritten digits, tested on writers whom training never sees."""
 
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,19 +23,26 @@ def optdigits(split_seed: int = 0) -> Task:
     The files do not say who wrote a digit, so validation shares its writers with training.
     """
     generator = shuffler(split_seed)
-    x, y, seen = _read(data_root())
+    root = data_root()
+    x, y, seen, _ = _read(root)
     train, validation = hold_out(np.arange(seen), 1 / 10, generator, strata=y.numpy())
-    return Task.from_rows(x, y, train, validation, np.arange(seen, len(y)), BITS, DIGITS)
+    task = Task.from_rows(x, y, train, validation, np.arange(seen, len(y)), BITS, DIGITS)
+    return replace(task, ink=partial(_ink, root))
 
 
 @cache
-def _read(root: Path) -> tuple[Tensor, Tensor, int]:
-    """x, y, and how many rows come before the test set."""
+def _read(root: Path) -> tuple[Tensor, Tensor, int, np.ndarray]:
+    """x, y, how many rows come before the test set, and the pictures."""
     folder = locate("optdigits", root)
     parts = [_parse(folder / f"optdigits-orig.{name}") for name in ("tra", "cv", "wdep", "windep")]
     table = np.concatenate(parts)
-    x = BITS.encode(table[:, :-1].reshape(-1, SIDE, SIDE))
-    return x, torch.tensor(table[:, -1], dtype=torch.int64), len(table) - len(parts[-1])
+    pictures, y = table[:, :-1].reshape(-1, SIDE, SIDE), torch.tensor(table[:, -1], dtype=torch.int64)
+    return BITS.encode(pictures), y, len(table) - len(parts[-1]), pictures
+
+
+@cache
+def _ink(root: Path) -> Tensor:
+    return BITS.ink(_read(root)[-1])
 
 
 def _parse(path: Path) -> np.ndarray:

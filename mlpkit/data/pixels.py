@@ -14,6 +14,7 @@ from mlpkit.data.pictures import LUMA, grey_batches, resized_colours
 from mlpkit.errors import InputError, check_count
 
 MAX_SIDE = 1024
+FINER = 3  # Odd, so that a cell's centre is one of the places.
 SPREAD = 0.25  # Hundreds of inputs at a spread of 1 saturate sigmoid units at the usual rates.
 
 
@@ -43,10 +44,10 @@ class _Grid:
                 f"(pictures, height, width), or put it in a list if it is one picture."
             )
 
-    def _rows(self, raw: Any, change: Callable[[Tensor], Tensor]) -> Tensor:
+    def _rows(self, raw: Any, change: Callable[[Tensor], Tensor], times: int = 1) -> Tensor:
         self._refuse_flattened(raw)
         rows = [change(torch.from_numpy(batch)).flatten(1).float() for batch in grey_batches(raw)]
-        return torch.cat([torch.empty(0, self.inputs, dtype=torch.float32), *rows])
+        return torch.cat([torch.empty(0, times * self.inputs, dtype=torch.float32), *rows])
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,15 @@ class Bits(_Grid):
 
     def encode(self, raw: Any) -> Tensor:
         return self._rows(raw, lambda grey: coverage(grey, self.height, self.width) > 0.5)
+
+    def ink(self, raw: Any) -> Tensor:
+        """How much of a cell would be ink, at FINER places a cell each way: (pictures, height, width) × FINER.
+
+        At the cells' own centres, this is what `encode` rounds to a bit.
+        """
+        sides = FINER * self.height, FINER * self.width
+        fine = self._rows(raw, lambda grey: coverage(grey, *sides), FINER**2).view(-1, 1, *sides)
+        return torch.nn.functional.avg_pool2d(fine, FINER, stride=1, padding=FINER // 2)[:, 0]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from mlpkit.engines import MOMENTS, Engine, Examples, Job, Recipe, Rows, Span, c
 from mlpkit.engines.memory import send
 from mlpkit.errors import InputError, check_count
 from mlpkit.networks import Population
+from mlpkit.training.augmenting import Augment, Augmented
 from mlpkit.training.coding import Coding
 from mlpkit.training.examples import (
     as_inputs,
@@ -59,6 +60,8 @@ class Training:
         With None, the last epoch's are kept.
     threshold*: stop once an epoch's training loss is this low.
     seed*: for order and dropout; by default each network's own. shuffle: False shows the rows in order.
+    augment: a function `(epoch, rows, x, y) -> (x, y)` that gives those training rows as that epoch is to show
+        them. Scores and validation use the rows as they are.
     state: an earlier result's, to go on from.
     """
 
@@ -90,6 +93,7 @@ class Training:
         threshold: float | Sequence[float | None] | None = None,
         seed: int | Sequence[int] | None = None,
         shuffle: bool = True,
+        augment: Augment | None = None,
         engine: str = "auto",
         device: str | torch.device = "auto",
         state: State | None = None,
@@ -133,9 +137,15 @@ class Training:
 
         self.choice = choose(self._job(engine, longest), device)
         self.send = partial(send, device=self.choice.device)
+        self.augmented = (
+            None
+            if augment is None
+            else Augmented(augment, examples, y, own, self.coding, self.class_weights, self.choice.device)
+        )
         examples = replace(examples, weight=weighted(examples.weight, examples.labels, self.class_weights))
         self.classifies = self.coding.kind != "values"
         self.engine, self.rows = self._engine(examples), self._placed(own)
+        self.learner = self._engine(self.augmented.examples) if self.augmented else self.engine
         self.validator = self._validator(validation, held)
         if state is None:
             weights, extras = self.population.stack(initialised(self.networks, examples, own))
@@ -198,9 +208,24 @@ class Training:
         length = int(min(*limits, epochs or NEVER))
         self.state = self.state.with_room(int(self.state.epoch.max()) + length)
         started = time.perf_counter()
+        if self.augmented:
+            self._advance_augmented(self.augmented, members, length)
+        else:
+            self._advance_in_parts(members, length)
+        self.pacing.took(time.perf_counter() - started, len(members), length)
+
+    def _advance_augmented(self, data: Augmented, members: np.ndarray, length: int) -> None:
+        """An epoch at a time. Members that were interrupted may stand at different epochs."""
+        for _ in range(length):
+            members = members[self.remaining[members] > 0]
+            epochs = self.state.epoch.numpy()[members]
+            for epoch in np.unique(epochs).tolist():
+                data.show(epoch)
+                self._advance_in_parts(members[epochs == epoch], 1)
+
+    def _advance_in_parts(self, members: np.ndarray, length: int) -> None:
         for part in np.array_split(members, self.pacing.parts(len(members), length)):
             self._advance(part, length)
-        self.pacing.took(time.perf_counter() - started, len(members), length)
 
     def _advance(self, members: np.ndarray, length: int) -> None:
         """The engine works on copies, so an interrupted part leaves its members as they were."""
@@ -220,7 +245,7 @@ class Training:
             history=self.pacing.history(len(members), length),
             extras={name: tensor[index] for name, tensor in state.extras.items()},
         )
-        scores = [self.engine.train(span)]
+        scores = [self.learner.train(span)]
         if self.validator and span.history is not None:
             engine, rows = self.validator
             extras = {name: tensor.repeat_interleave(length, 0) for name, tensor in span.extras.items()}

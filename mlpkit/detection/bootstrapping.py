@@ -1,0 +1,155 @@
+"""Train one stage: scan the sceneries, add the false detections, train on, and repeat."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpkit.detection import backgrounds
+from mlpkit.detection.cascade import Stage, scan
+from mlpkit.detection.designs import Plan
+from mlpkit.detection.features import View
+from mlpkit.detection.patches import BOX, PATCH, Jitter, corrections, misplaced, shown
+from mlpkit.detection.pyramid import WINDOW, Pyramid
+from mlpkit.detection.threads import across
+from mlpkit.networks import MLP
+from mlpkit.training import Result, fit
+
+FACES, MISPLACED = 0.35, 0.04  # Shares of a round's rows. The rest are from the sceneries.
+GATHERED = 0.15  # The most non-faces that a round adds, as a share of its rows.
+MAX_KEPT = 400_000  # Non-faces, at 1.3 kB each. The oldest go first.
+BATCH = 256  # Patches that are prepared at once.
+DECAY = 0.05
+
+
+@dataclass(frozen=True)
+class Material:
+    faces: Tensor  # (faces, PATCH, PATCH), uint8
+    sceneries: Sequence[Tensor]  # Each (height, width), uint8.
+
+
+@dataclass(frozen=True)
+class Round:
+    """What a round of bootstrapping met. Stages and rounds count from 1."""
+
+    stage: int
+    number: int
+    rounds: int
+    false_rate: float  # Windows a megapixel of scenery that passed, or NaN if they were picked by chance.
+    non_faces: int  # Kept so far.
+    loss: float
+
+
+def bootstrap(
+    plan: Plan,
+    earlier: Sequence[Stage],
+    stride: int,
+    material: Material,
+    held_out: Tensor,
+    rng: np.random.Generator,
+    watch: Callable[[Round], object],
+) -> Stage:
+    """A stage for the windows that pass the `earlier` ones. The `held_out` faces set its threshold."""
+    view, faces = plan.view, material.faces
+    checks, _ = _examples(held_out, min(plan.rows, 4000), plan.jitter.boxes, view, plan.jitter.worn, rng)
+    # A false detection is hard just as it was found, so it is varied less than a face.
+    slight = Jitter(*(amount / 3 for amount in vars(plan.jitter).values()))
+    most, positives, parts = (math.ceil(share * plan.rows) for share in (GATHERED, FACES, MISPLACED))
+    y = (torch.arange(plan.rows) < positives).long()
+    seed = int(rng.integers(2**30))
+    judges = _Learner(plan.networks(seed), plan, loss="sse" if plan.copies else "cross_entropy")
+    aligner = _Learner([MLP([view.size, *plan.aligner, 4], "relu", "linear", seed=seed)], plan, loss="sse")
+
+    kept, _ = _gather(
+        (), stride, material.sceneries, min(plan.megapixels, 2), most // 8 if earlier else most, rng
+    )
+    stages = list(earlier)
+    for number in range(1, plan.rounds + 1):
+        rate = math.nan
+        if stages:
+            found, rate = _gather(stages, stride, material.sceneries, plan.megapixels, most, rng)
+            kept = torch.cat([kept, found])[-MAX_KEPT:]
+        x, boxes = _examples(faces, positives, plan.jitter.boxes, view, plan.jitter.worn, rng)
+        wrong, _ = _examples(faces, parts, misplaced, view, slight.worn, rng)
+        others, _ = _examples(kept, plan.rows - positives - parts, slight.boxes, view, slight.worn, rng)
+        result = judges.learn(torch.cat([x, wrong, others]), y, number)
+        stage = Stage(view, tuple(result.networks), 0.0)
+        stage = replace(stage, threshold=float(stage.evidence(checks).quantile(1 - plan.recall)))
+        stages = [*earlier, stage]
+        if plan.aligner:
+            stage = replace(stage, aligner=aligner.learn(x, corrections(boxes), number).networks[0])
+        loss = float(result.history["train_loss"][:, -1].mean())
+        watch(Round(len(stages), number, plan.rounds, rate, len(kept), loss))
+    return stage
+
+
+class _Learner:
+    """Keeps the state from round to round, and lowers the rate along a cosine."""
+
+    def __init__(self, networks: list[MLP], plan: Plan, loss: str) -> None:
+        self.networks, self.plan = networks, plan
+        self.options: dict[str, Any] = {"loss": loss, "batch_size": min(128, 1 + plan.rows // 100)}
+
+    def learn(self, x: Tensor, y: Tensor, number: int) -> Result:
+        lr = self.plan.lr * (1 + math.cos(math.pi * (number - 0.5) / self.plan.rounds)) / 2
+        result = fit(
+            self.networks, x, y, epochs=number, lr=lr, weight_decay=DECAY, device="cpu", **self.options
+        )
+        self.options["state"] = result.state
+        return result
+
+
+def _examples(
+    patches: Tensor,
+    count: int,
+    place: Callable[[int, np.random.Generator], Tensor],
+    view: View,
+    worn: float,
+    rng: np.random.Generator,
+) -> tuple[Tensor, Tensor]:
+    """Inputs from `count` of the patches, each used as often as any other, and the boxes that `place` drew."""
+    chosen, boxes = torch.from_numpy(np.resize(rng.permutation(len(patches)), count)), place(count, rng)
+    inputs, starts = torch.empty(count, view.size), range(0, count, BATCH)
+
+    def fill(piece: tuple[int, np.random.Generator]) -> None:
+        rows = slice(piece[0], piece[0] + BATCH)
+        inputs[rows] = view.inputs(shown(patches[chosen[rows]], boxes[rows], view, worn, piece[1]))
+
+    list(across(fill, zip(starts, rng.spawn(len(starts)), strict=True)))
+    return inputs, boxes
+
+
+def _gather(
+    stages: Sequence[Stage],
+    stride: int,
+    sceneries: Sequence[Tensor],
+    megapixels: float,
+    most: int,
+    rng: np.random.Generator,
+) -> tuple[Tensor, float]:
+    """Patches of windows that pass `stages`, or of any if there are none, and how many passed a megapixel."""
+    side = int(np.clip(math.sqrt(megapixels * 1e6 / 16), 4 * WINDOW, backgrounds.SIDE))
+    tiles = math.ceil(megapixels * 1e6 / side**2)
+
+    def search(rng: np.random.Generator) -> tuple[Tensor, int]:
+        pyramid, share = Pyramid(backgrounds.tile(sceneries, side, rng)), math.ceil(most / tiles)
+        if stages:
+            boxes, evidence = scan(pyramid, stages, stride)
+            # Busy tiles may give more than their share. Chance keeps the choice from being all of one spot.
+            order = (evidence + torch.from_numpy(rng.gumbel(0, 0.5, len(boxes)))).argsort(descending=True)
+            chosen = boxes[order[: 2 * share]]
+        else:
+            columns = [
+                *rng.uniform(0, side, (2, share)),
+                WINDOW * np.exp(rng.uniform(0, 1.4, share)),
+                [0] * share,
+            ]
+            boxes = chosen = torch.from_numpy(np.stack(columns, 1)).float()
+        return pyramid.cut(chosen, PATCH, PATCH / BOX).mul_(255).round_().byte(), len(boxes)
+
+    patches, counts = zip(*across(search, rng.spawn(tiles)), strict=True)
+    return torch.cat(patches), sum(counts) / (tiles * side**2 / 1e6)

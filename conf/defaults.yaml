@@ -35,8 +35,8 @@
 - when: {model: mlp, task: nettalk}
   then: {model.hidden: 80, model.activation: sigmoid, model.output: sigmoid, train.loss: sse}
 - when: {model: mlp, task: nettalk, task.code: phonemes}
-  then: {train.loss: cross_entropy}
-- when: {model: own, task: nettalk}
+  then: {model.activation: relu, model.output: softmax, train.loss: cross_entropy}
+- when: {model: own, task: nettalk, task.code: features}
   then: {train.loss: sse}
 - when: {model: mlp, task: weather}
   then: {model.hidden: 42, model.activation: sigmoid}
@@ -62,7 +62,7 @@
   then: {model.output: softmax}
 - when: {model: mlp, train.loss: sse}
   then: {model.output: sigmoid}
-- when: {task: nettalk, train.loss: cross_entropy}
+- when: {task: nettalk, task.code: features, train.loss: cross_entropy}
   then: {model.output: sigmoid}
 - when: {kind: regression}
   then: {model.output: linear, train.loss: sse}
@@ -139,6 +139,8 @@
   then: {optim.lr: 0.8}
 - when: {optim: sgd, kind: regression}
   then: {optim.lr: 0.01}
+- when: {optim: adam, task: nettalk, model.activation: relu, train.batch_size: 32}
+  then: {optim.lr: 0.005}
 - when: {optim: adam, task: weather}
   then: {optim.lr: 0.003}
 - when: {model: rbf}

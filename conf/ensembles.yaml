@@ -44,8 +44,8 @@ series:
   mlp:
     shared: {model.input_dropout: 0.0}
     variants:
-      - {model.hidden: 32, model.activation: relu, model.dropout: 0.1,
-         optim.lr: 0.003, optim.weight_decay: 3.0, train.epochs: 40}
+      - {model.hidden: 32, model.activation: relu, model.dropout: 0.0,
+         optim.lr: 0.003, optim.weight_decay: 0.3, train.epochs: 15}
       - {model.hidden: [64, 64], model.activation: relu, model.dropout: 0.0,
          optim.lr: 0.005, optim.weight_decay: 0.3, train.epochs: 100}
       - {model.hidden: 16, model.activation: tanh, model.dropout: 0.0,

@@ -34,7 +34,7 @@ def readable(override: str) -> str:
     parses = _parses(override)
     if parses and value.startswith(("'", '"')):
         return override
-    if name == "task.types" and (pairs := re.fullmatch(r"\{([^{}]+)\}", value)):
+    if name == "task.types" and (pairs := re.fullmatch(r"\{((?:\$\{[^{}]*\}|[^{}])+)\}", value)):
         # Hydra's grammar has no quotes for a dictionary's keys.
         found = re.split(r"(?<=:)\s*(\w+)\s*(?:,|$)", pairs[1])
         items = [*map("".join, zip(found[::2], found[1::2], strict=False)), *filter(None, found[-1:])]

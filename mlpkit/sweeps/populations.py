@@ -137,8 +137,6 @@ def _form(config: Config, task: Task, fewest_rows: int) -> tuple[int, tuple[int,
 
 
 def _checked(config: Config, task: Task, fewest_rows: int) -> Population:
-    if task.kind == "coded":
-        _check_coded(config)
     if task.kind == "regression" and config["train.loss"] != "sse":
         raise InputError("A regression task needs train.loss=sse.")
     if task.kind == "regression" and config.get("model.output", "linear") != "linear":
@@ -153,7 +151,10 @@ def _checked(config: Config, task: Task, fewest_rows: int) -> Population:
             f"model.hidden must be at most {fewest_rows}, the training rows, for an RBF, "
             f"got {network.sizes[1]}."
         )
-    coding = Coding(outputs, settle_loss(network, outputs, config["train.loss"])[0], config["train.targets"])
+    output = settle_loss(network, outputs, config["train.loss"])[0]
+    if task.kind == "coded":
+        _check_coded(config, task, output)
+    coding = Coding(outputs, output, config["train.targets"])
     class_weights(config["train.class_weight"], coding.classes, task.y[task.train])
     if config["engine"] in ("fused", "reference") and not population.builtin:
         raise InputError(f"engine={config['engine']} trains only model=mlp or rbf. Use engine=auto.")
@@ -163,13 +164,13 @@ def _checked(config: Config, task: Task, fewest_rows: int) -> Population:
     return population
 
 
-def _check_coded(config: Config) -> None:
+def _check_coded(config: Config, task: Task, output: str) -> None:
     for key in ("train.targets", "train.class_weight"):
         if config[key] is not None:
             raise InputError(f"{key} needs one output a class, and this task has patterns. Leave it out.")
-    if config.get("model.output") == "softmax":
+    if output == "softmax" and (task.y.sum(1) - 1).abs().max() > 1e-4:
         raise InputError(
-            "This task has several outputs on at once, unlike a softmax. Use model.output=sigmoid."
+            "This task's patterns do not sum to 1, as a softmax does. Use model.output=sigmoid, or train.loss=sse."
         )
 
 

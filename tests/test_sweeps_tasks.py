@@ -1,0 +1,124 @@
+"""NETtalk, the weather, ensembles of seeds, warps and receptive fields, from the command line."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sweeping import column, in_empty_folder, run, sweep, table, train  # noqa: F401
+
+from mlpkit import load
+from mlpkit.cli import main
+from mlpkit.data import weather
+from mlpkit.data.digits import digits
+from mlpkit.errors import InputError
+
+
+def printed(capsys, *words):
+    capsys.readouterr()
+    assert main(words) == 0
+    return capsys.readouterr().out
+
+
+def test_nettalk_is_scored_by_phoneme_and_pronounces_text(capsys, data_folder):
+    data_folder("nettalk")
+    (row,) = sweep(task="nettalk", train__epochs=3)
+    held = [one for one in table("out/predictions.csv") if one["split"] == "validation"]
+    for label in ("", "_stress"):
+        right = np.mean([one[f"prediction{label}"] == one[f"actual{label}"] for one in held])
+        assert 0.6 < float(row[f"val_accuracy{label}"]) == pytest.approx(right)
+    assert "val_rmse" not in row
+
+    Path("story.txt").write_text("A bad cat,\n\na BAD cat!")
+    rows = list(csv.DictReader(io.StringIO(printed(capsys, "predict", "out", "story.txt", "sat " * 99))))
+    assert column(rows, "word") == ["a", "bad", "cat"] * 2 + ["sat"] * 99
+    assert rows[:3] == rows[3:6]
+    assert rows[2]["prediction"] == "k@t"
+    for text, message in (("lost.txt", "no file"), ("?!", "no word"), ("out/model.safetensors", "not text")):
+        assert main(["predict", "out", text]) == 2
+        assert message in capsys.readouterr().err
+    for keys, message in (
+        ({"model__output": "softmax"}, "sigmoid"),
+        ({"train__class_weight": "balanced"}, "class"),
+    ):
+        with pytest.raises(InputError, match=message):
+            sweep("refused", task="nettalk", **keys)
+
+
+def test_the_weather_has_an_error_for_each_output_and_is_ranked_by_r2(capsys, data_folder):
+    data_folder("weather")
+    (row,) = sweep(task="weather", train__epochs=1)
+    shown = capsys.readouterr().out
+    assert "by val_r2" in shown
+    assert "baseline: persistence" in shown
+    task = weather.weather()
+    errors = load("out").predict(task.raw_units(task.x[task.test])) - task.values[task.test]
+    found = [float(row[f"test_rmse_{name}"]) for name in task.decoding.names]
+    assert found == pytest.approx(np.sqrt(np.mean(errors**2, 0)), rel=1e-3)
+    assert table("out/summary.csv")[0]["test_rmse_wind_mean"] == row["test_rmse_wind"]
+
+
+def test_an_ensemble_of_seeds_is_their_plain_mean_and_is_ranked_with_single_networks():
+    rows = sweep(model__hidden=8, train__epochs=2, ensemble=[1, 3], save="all")
+    assert column(table("out/summary.csv"), "rank") == ["1", "2"]
+    parts, task = load("out/models/1.safetensors").parts, digits()
+    assert [part.weight for part in parts] == pytest.approx([1 / 3] * 3)
+    assert len({part.network.seed for part in parts}) == 3
+    outputs = torch.stack([part.network(task.x[task.validation]) for part in parts])
+    said = (outputs / outputs.sum(2, keepdim=True)).mean(0).argmax(1)
+    assert float(rows[1]["val_accuracy"]) == pytest.approx(
+        float((said == task.y[task.validation]).double().mean())
+    )
+
+
+def test_inner_folds_validate_on_every_row_of_a_lectures_set():
+    sweep(model__hidden=4, train__epochs=1, train__inner_folds=3)
+    assert len(table("out/predictions.csv")) == len(digits().x)
+
+
+@pytest.mark.parametrize("ensemble", [False, 2])
+def test_warps_reach_training(ensemble):
+    rows = sweep(model__hidden=8, train__epochs=1, ensemble=ensemble, augment__shift=[None, 0, 0.3])
+    plain, zero, shifted = map(float, column(rows, "val_loss"))
+    assert plain == zero < shifted
+
+
+def test_receptive_fields_tile_the_picture_and_outlast_further_training():
+    run("model.fields=[[3,3],[9,5]] train.epochs=1")
+    run("model.init=out train.epochs=1", out="further")
+    for folder in ("out", "further"):
+        seen = (load(folder).parts[0].network.weights[0] != 0).sum(1).tolist()
+        assert seen == ([9] * 9 + [45] * 2) * 11  # The default of 120 units, rounded up.
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("model.fields=[[3,3]] model.hidden=8", "9 fields"),
+        ("model.fields=[3,3]", "[[10,10],[5,5]]"),
+        ("task=points model.fields=[[1,1]]", "has none"),
+        ("task=points augment.shift=0.1", "has none"),
+        ("ensemble=0", "a number of networks"),
+    ],
+)
+def test_refusals(line, message, capsys):
+    assert train(line, "out=out") == 2
+    assert message in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+def test_a_column_may_be_named_like_an_interpolation_and_a_path_respelled(capsys):
+    Path("t.csv").write_text(
+        "a,${y} b,${x}\n" + "".join(f"{i % 7},{i % 5},{i % 7 + 0.5}\n" for i in range(40))
+    )
+    keys = ["task.target=${x}", "task.drop=[${y} b]", "task.types={${x}:number}"]
+    line = "task=table ensemble=false train.epochs=1"
+    first = run(line, "task.path=t.csv", *keys)
+    assert load("out").decoding.names == ("${x}",)
+    assert load("out").parts[0].encoding.names == ("a",)
+    for path in ("./t.csv", Path("t.csv").absolute()):
+        assert run(line, f"task.path={path}", *keys) == first
+        assert "1 of 1 trial done" in capsys.readouterr().err
+    assert run("out/config.yaml", out="again") == first

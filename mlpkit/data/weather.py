@@ -28,7 +28,8 @@ UNITS = ("°C", "m/s", "eighths", "mm/h")
 SEASON = ("season sine", "season cosine")
 BOUNDARIES = ("2018-01-01T00", "2019-01-01T00")  # Between the training, validation and test years.
 
-_OF_A_STATION = [f"{reading} {f'{lag} h ago' if lag else 'now'}" for lag in LAGS for reading in READINGS]
+_SHOWN = ["root of rain" if reading == "rain" else reading for reading in READINGS]
+_OF_A_STATION = [f"{reading} {f'{lag} h ago' if lag else 'now'}" for lag in LAGS for reading in _SHOWN]
 _OF_A_STATION += [f"{reading} trend" for reading in TRENDS]
 INPUTS = (
     *(f"{station} {name}" for station in STATIONS.values() for name in _OF_A_STATION),
@@ -103,6 +104,10 @@ def windows(observations: Observations) -> Hours:
     """An example for every hour whose inputs are known. They owe nothing to any later hour."""
     times, observed = observations.times, observations.readings
     known = _carried_forward(observed)
+    wanted = [READINGS.index(name) for name in TARGETS]
+    recent = _twelve_hour_means(known[:, 0, wanted])
+    # A downpour lies dozens of standard deviations out, and would saturate every hidden unit.
+    known = np.sqrt(known, out=known.copy(), where=np.array(READINGS) == "rain")
     trends = known[..., [READINGS.index(name) for name in TRENDS]]
     stations = [*(_earlier(known, lag) for lag in LAGS), trends - _earlier(trends, TREND_HOURS)]
     year = times.astype("M8[Y]")
@@ -112,9 +117,8 @@ def windows(observations: Observations) -> Hours:
     inputs = np.concatenate(
         [np.concatenate(stations, 2).reshape(len(times), -1), np.column_stack(clocks)], 1, dtype=np.float32
     )
-    wanted = [READINGS.index(name) for name in TARGETS]
     targets = _earlier(_twelve_hour_means(observed[:, 0, wanted]), -LAST)
-    return Hours(times, inputs, targets, _twelve_hour_means(known[:, 0, wanted]))[~np.isnan(inputs).any(1)]
+    return Hours(times, inputs, targets, recent)[~np.isnan(inputs).any(1)]
 
 
 def split_in_time(observations: Observations) -> tuple[Hours, list[np.ndarray]]:

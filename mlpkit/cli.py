@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 
@@ -20,6 +21,16 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 TERMINATED = 143
 CLOSED_PIPE = 141  # As a shell reports SIGPIPE.
+
+# Commands that read their own arguments: the module with a function of that name, and a line of help.
+OWN_PARSERS = {
+    "reproduce": (
+        "mlpkit.reproduce.command",
+        "compute the lectures' figures and numbers, and check their claims",
+    ),
+    "diagnose": ("mlpkit.sweeps.diagnose", "find what holds a run's model back, and what to try"),
+    "detect": ("mlpkit.detection.command", "find faces in photographs"),
+}
 
 TRAIN_HELP = """\
 usage: mlpkit train [-m] [FLAG...] [CONFIG.yaml] [key=value...]
@@ -59,10 +70,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if words[:1] == ["train"]:  # Hydra's own parser reads the rest.
             with _interrupted_by_sigterm(terminated):
                 return _train(words[1:])
-        if words[:1] == ["reproduce"]:  # A subparser cannot take key=value words on both sides of a flag.
-            from mlpkit.reproduce.command import reproduce
-
-            return reproduce(words[1:])
+        if words and words[0] in OWN_PARSERS:
+            with _interrupted_by_sigterm(terminated):
+                return getattr(import_module(OWN_PARSERS[words[0]][0]), words[0])(words[1:])
         args = _parser().parse_args(words or ["--help"])
         with _interrupted_by_sigterm(terminated):
             return args.run(args)
@@ -102,7 +112,8 @@ def _parser() -> Parser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands.add_parser("train", help="train one model, or a sweep of them")
-    commands.add_parser("reproduce", help="compute the lectures' figures and numbers, and check their claims")
+    for name, (_, about) in OWN_PARSERS.items():
+        commands.add_parser(name, help=about)
 
     def command(run: Callable[[argparse.Namespace], int], about: str, model: bool = True) -> Parser:
         own = commands.add_parser(run.__name__.lstrip("_"), help=about, description=about)
@@ -118,11 +129,12 @@ def _parser() -> Parser:
     rerun.add_argument("--device", help="by default the trial's own")
     rerun.add_argument("--trust", action="store_true", help="let it run your own task or model's code")
     predict = command(_predict, "write a model's answer for each row or picture, as CSV")
-    predict.add_argument("inputs", type=_path, nargs="+", metavar="INPUT", help="a table, picture or folder")
+    predict.add_argument("inputs", type=_path, nargs="+", metavar="INPUT", help="a table, picture, folder or text")
     predict.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN", help="copy this column through; repeatable"
     )
     predict.add_argument("--out", type=_path, metavar="FILE", help="write here, not to standard output")
+    predict.add_argument("--steps", type=int, metavar="N", help="for a series: how far to continue it")
     _add_file_options(predict)
     evaluate = command(_evaluate, "judge a model on labelled data")
     evaluate.add_argument("file", type=_path, metavar="FILE", help="a table, or a folder of class folders")
@@ -182,7 +194,7 @@ def _predict(args: argparse.Namespace) -> int:
 
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    predict(args.model, args.inputs, args.keep, args.out, _file_options(args))
+    predict(args.model, args.inputs, args.keep, args.out, _file_options(args), args.steps)
     return 0
 
 

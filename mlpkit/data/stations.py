@@ -45,7 +45,7 @@ COLUMNS = [*KEYS, "T", "TD", "P", "FH", "DD", "N", "RH", "Q"]
 MAX_YEARS = 100
 MAX_BYTES = 1 << 30  # Of one file, unzipped.
 
-_HEADER = re.compile(rb'^[^\w\n]*STN"? *([,;\t])[ "]*YYYYMMDD.*', re.IGNORECASE | re.MULTILINE)
+_HEADER = re.compile(rb'STN"? *([,;\t])[ "]*YYYYMMDD[^\r\n]*', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -129,23 +129,20 @@ def _table(name: str, text: bytes) -> "pd.DataFrame":
             f"{name} lacks the column {lacking[0]}. Give hourly files with {', '.join(COLUMNS)}."
         )
     try:
-        table = pd.read_csv(
-            io.BytesIO(text[header.end() :]),
-            sep=separator,
-            names=range(len(names)),
-            usecols=[names.index(column) for column in COLUMNS],
-            dtype=float,
-            skipinitialspace=True,
-            comment="#",
-        )
-        table = table.rename(columns=dict(enumerate(names))).dropna(how="all")
+        body = io.BytesIO(text[header.end() :])
+        table = pd.read_csv(body, sep=separator, header=None, dtype=float, skipinitialspace=True, comment="#")
+        if table.shape[1] != len(names):
+            raise ValueError(f"its header has {len(names)} columns, but its rows have {table.shape[1]}")
+        table = table.iloc[:, list(map(names.index, COLUMNS))].set_axis(COLUMNS, axis=1).dropna(how="all")
+        if not (table.round().eq(table) & (table.abs() < 1e8) | table.isna()).all(axis=None):
+            raise ValueError("its cells must be whole numbers, such as tenths of a degree")
         if not (table[KEYS].notna().all(axis=None) and table["HH"].isin(range(1, 25)).all()):
             raise ValueError("every row needs its station, its date and an hour from 1 to 24")
         days, day = np.unique(table["YYYYMMDD"], return_inverse=True)
         dates = np.array(
             [f"{d // 10000:04}-{d // 100 % 100:02}-{d % 100:02}" for d in map(int, days)], "M8[D]"
         )
-    except (ValueError, OverflowError) as error:
+    except ValueError as error:
         cause = str(error).strip().rstrip(".")
         raise InputError(f"Cannot read {name}: {cause:.120}. Give the file as KNMI wrote it.") from error
     return table.assign(time=dates[day] + table["HH"].to_numpy(int).astype("m8[h]"))

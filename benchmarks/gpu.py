@@ -7,7 +7,8 @@ and scoring; a peer's is its training loop alone, on data already on the card.
 
 from collections.abc import Sequence
 
-from benchmarks.race import Contender, arguments, race
+from benchmarks.grid import grid, grid_arguments, race
+from benchmarks.race import Contender
 from benchmarks.report import print_setting
 
 ROWS = {1: 2048, 32: 4096}  # By batch size.
@@ -23,7 +24,7 @@ CONTENDERS = (
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = arguments(__doc__, CONTENDERS, members=(1024, 64, 1))
+    parser = grid_arguments(__doc__, CONTENDERS, members=(1024, 64, 1))
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     options = parser.parse_args(argv)
     if options.device == "cuda":
@@ -32,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if not torch.cuda.is_available():
             parser.error("PyTorch sees no CUDA device. For the CPU, run `python -m benchmarks.grid`.")
     print_setting(options.device, ("torch", "triton", "jax"))
-    race(CONTENDERS, options, options.device, ROWS, "ns", repeats=1)
+    race(CONTENDERS, grid(options, options.device, ROWS), options, "ns", repeats=1, columns={})
 
 
 if __name__ == "__main__":

@@ -9,25 +9,30 @@ import math
 import multiprocessing
 import sys
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import import_module
-from itertools import product
 from multiprocessing.connection import Connection
+from operator import attrgetter
 from statistics import geometric_mean
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks.cells import BATCHES, SHAPES, Cell, Run, cores
-from benchmarks.report import figure, print_header, print_row
+from benchmarks.cells import Cell, Run, cores
+from benchmarks.meters import timed, watch_memory
+from benchmarks.report import figure
 
 PREPARE_SECONDS = 120
+HOPELESS = 3  # Times as slow as a rival.
+BEST = "Best peer"
+_seconds = attrgetter("seconds")
 
 
 @dataclass(frozen=True)
 class Contender:
     """`peers/<module>.py` has `forms(cell, **options)`, which yields (name, Run) for each way worth trying.
 
-    The fastest counts. It may also have `prepare(cells, **options)`, to compile before anything is timed.
+    The fastest counts, and an only one needs no name.
+    It may also have `prepare(cells, **options)`, to compile before anything is timed.
     """
 
     name: str
@@ -36,42 +41,45 @@ class Contender:
     peer: bool = True  # Whether it competes for best peer.
     single: bool = False  # It trains one network on one core, and is credited with using all cores perfectly.
     longer: Callable[[Cell], float] = lambda cell: 1  # Stretches a run whose fixed costs are timed with it.
+    probe: bool = False  # It is tried on a few batches first, and spared the whole if it is hopeless.
 
 
-def arguments(description: str | None, contenders: Sequence[Contender], members: Sequence[int]) -> Any:
+class Timing(NamedTuple):
+    seconds: float  # For one network and one example.
+    form: str = ""  # The fastest, if there was a choice.
+    peak: int | None = None
+    probed: bool = False
+
+
+Heat = dict[
+    str, Timing | None
+]  # By contender, and BEST. None is a failure; one that lacks the recipe is absent.
+
+
+def arguments(
+    description: str | None, contenders: Sequence[Contender], seconds: float = 0.2
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     names = [contender.name for contender in contenders]
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--batches", nargs="+", type=int, choices=BATCHES, default=BATCHES)
-    parser.add_argument("--networks", nargs="+", type=int, default=members)
     parser.add_argument("--contenders", nargs="+", choices=names, default=names)
-    parser.add_argument("--rows", type=_rows, help="examples an epoch, a multiple of 32")
-    parser.add_argument("--seconds", type=float, default=0.2, help="how long a timed run should last")
+    parser.add_argument("--seconds", type=float, default=seconds, help="how long a timed run should last")
     parser.add_argument("--limit", type=float, default=40, help="seconds until a contender loses its cell")
     return parser
 
 
-def _rows(text: str) -> int:
-    if int(text) < 1 or int(text) % max(BATCHES):
-        raise argparse.ArgumentTypeError(f"must be a positive multiple of {max(BATCHES)}, got {text}")
-    return int(text)
+def epoch_seconds(run: Run, goal: float, repeats: int, rival: float = math.inf) -> float:
+    """Lengthen a warm run until it lasts about `goal` seconds, and take the best of `repeats` such runs.
 
-
-def epoch_seconds(run: Run, goal: float, repeats: int) -> float:
-    """Lengthen a warm run until it lasts about `goal` seconds, and take the best of `repeats` such runs."""
-
-    def timed(epochs: int) -> float:
-        started = time.perf_counter()
-        run(epochs)
-        return time.perf_counter() - started
-
-    run(1)
+    A run whose first epoch is longer than that, and hopeless beside a `rival` epoch, gets no second.
+    """
+    if (first := timed(run, 1)) > max(goal, HOPELESS * rival):
+        return first
     epochs = 1
-    while (seconds := timed(epochs)) < 0.7 * goal:
+    while (seconds := timed(run, epochs)) < 0.7 * goal:
         epochs = math.ceil(epochs * goal / seconds)
-    return min([seconds, *(timed(epochs) for _ in range(repeats - 1))]) / epochs
+    return min([seconds, *(timed(run, epochs) for _ in range(repeats - 1))]) / epochs
 
 
 def _prepare(module: str, options: dict[str, Any], cells: list[Cell]) -> None:
@@ -79,9 +87,29 @@ def _prepare(module: str, options: dict[str, Any], cells: list[Cell]) -> None:
         prepare(cells, **options)
 
 
-def _measure(module: str, options: dict[str, Any], cell: Cell, goal: float, repeats: int) -> dict[str, float]:
-    forms = import_module(f"benchmarks.peers.{module}").forms(cell, **options)
-    return {name: epoch_seconds(run, goal, repeats) for name, run in forms}
+def _forms(module: str, options: dict[str, Any], cell: Cell) -> Iterator[tuple[str, Run]]:
+    return import_module(f"benchmarks.peers.{module}").forms(cell, **options)
+
+
+def _probe(module: str, options: dict[str, Any], cell: Cell) -> list[Timing]:
+    """What more epochs of a few batches add, so that no fixed cost is held against a form."""
+    few = replace(cell, rows=cell.batch * min(math.ceil(cell.steps / 64), 64))
+    found = []
+    for _, run in _forms(module, options, few):
+        run(1)
+        found.append(Timing(min(timed(run, 3) - timed(run, 1) for _ in range(2)) / 2 / few.rows, probed=True))
+    return found
+
+
+def _measure(module: str, options: dict[str, Any], cell: Cell, goal: float, repeats: int) -> list[Timing]:
+    cell.examples()
+    found, best, risen = [], math.inf, watch_memory()
+    for form, run in _forms(module, options, cell):
+        seconds = epoch_seconds(run, goal, repeats, best)
+        found.append(Timing(seconds / cell.rows, form, risen()))
+        del run
+        best, risen = min(best, seconds), watch_memory()
+    return found
 
 
 def _serve(connection: Connection) -> None:
@@ -116,6 +144,24 @@ class Lane:
         self.close(0)
         return None
 
+    def time(self, cell: Cell, rival: float, options: argparse.Namespace, repeats: int) -> Heat:
+        contender = self.contender
+        at_once = min(cell.members, cores()) if contender.single else cell.members
+        goal, found = options.seconds * contender.longer(cell), None
+        if contender.probe and cell.steps >= 8:
+            self.ask(_probe, cell)
+            found = self.answer(options.limit)
+        if not found or min(found, key=_seconds).seconds < max(HOPELESS * rival * at_once, goal / cell.rows):
+            self.ask(_measure, cell, goal, repeats)
+            found = self.answer(options.limit)
+        if not found:
+            return {contender.name: None} if found is None else {}
+        return {
+            contender.name: min(found, key=_seconds)._replace(
+                seconds=min(found, key=_seconds).seconds / at_once
+            )
+        }
+
     def close(self, patience: float = 5) -> None:
         if self.process is not None:
             if patience and self.process.is_alive():
@@ -127,68 +173,49 @@ class Lane:
             self.process = None
 
 
-def race(
-    contenders: Sequence[Contender], options: Any, device: str, rows: dict[int, int], unit: str, repeats: int
-) -> None:
-    """Print the table of the cells in `options`. A ratio is above 1 if the first contender wins."""
-    cells = [
-        Cell(shape, batch, members, options.rows or rows[batch], device)
-        for members, batch, shape in product(options.networks, options.batches, options.shapes)
-    ]
+def heats(
+    contenders: Sequence[Contender], cells: list[Cell], options: argparse.Namespace, repeats: int
+) -> Iterator[Heat]:
+    """Each cell's timings. A peer's rival is the best peer before it, and an engine's the best engine."""
     lanes = [Lane(contender) for contender in contenders if contender.name in options.contenders]
-    ours, scale = contenders[0].name, {"µs": 1e6, "ns": 1e9}[unit]
     started = time.perf_counter()
-    times: dict[Cell, dict[str, float]] = {}
     try:
         for lane in lanes:
             lane.ask(_prepare, cells)
         for lane in lanes:
             lane.answer(started + PREPARE_SECONDS - time.perf_counter())
-        print(f"Starting and compiling took {time.perf_counter() - started:.0f} s.")
-        print(f"Times are {unit} a network an example. In brackets is the fastest form of several.\n")
-        names = [lane.contender.name for lane in lanes]
-        print_header(["Networks", "Batch", "Shape", *names, f"Best peer / {ours}"])
         for cell in cells:
-            times[cell], texts = {}, []
+            heat: Heat = {}
             for lane in lanes:
-                contender = lane.contender
-                lane.ask(_measure, cell, options.seconds * contender.longer(cell), repeats)
-                forms = lane.answer(options.limit)
-                if not forms:
-                    texts.append("failed" if forms is None else "-")
-                    continue
-                form = min(forms, key=forms.get)
-                at_once = min(cell.members, cores()) if contender.single else cell.members
-                times[cell][contender.name] = seconds = forms[form] / (cell.rows * at_once)
-                texts.append(figure(seconds * scale) + (f" ({form})" if len(forms) > 1 else ""))
-            if peers := [times[cell][c.name] for c in contenders if c.peer and c.name in times[cell]]:
-                times[cell]["Best peer"] = min(peers)
-            ratio = mean_ratio([times[cell]], "Best peer", ours)
-            print_row(
-                [cell.members, cell.batch, f"{cell.shape} {'-'.join(map(str, cell.sizes))}", *texts, ratio]
-            )
+                rival = _best(heat, contenders, lane.contender.peer)
+                heat |= lane.time(cell, rival.seconds if rival else math.inf, options, repeats)
+            yield heat | ({BEST: best} if (best := _best(heat, contenders, peer=True)) else {})
     finally:
         for lane in lanes:
             lane.close()
-    _print_means(times, [name for name in names if name != ours] + ["Best peer"], ours)
-    print(f"\nAll took {time.perf_counter() - started:.0f} s.")
 
 
-def mean_ratio(times: Sequence[dict[str, float]], name: str, ours: str) -> str:
-    """The geometric mean of `name`'s time over ours, which says so if some cells lack either."""
-    ratios = [cell[name] / cell[ours] for cell in times if name in cell and ours in cell]
-    if not ratios:
+def _best(heat: Heat, contenders: Sequence[Contender], peer: bool) -> Timing | None:
+    return min(
+        filter(None, (heat.get(c.name) for c in contenders if c.peer == peer)), key=_seconds, default=None
+    )
+
+
+def text(heat: Heat, name: str, scale: float) -> str:
+    if not (timing := heat.get(name)):
+        return "failed" if name in heat else "-"
+    return "≈" * timing.probed + figure(timing.seconds * scale) + (f" ({timing.form})" if timing.form else "")
+
+
+def ratios(found: Sequence[Heat], name: str, ours: str) -> list[float]:
+    """`name`'s time over ours, wherever both have one."""
+    pairs = ((heat.get(name), heat.get(ours)) for heat in found)
+    return [theirs.seconds / own.seconds for theirs, own in pairs if theirs and own]
+
+
+def mean_ratio(found: Sequence[Heat], name: str, ours: str) -> str:
+    """The geometric mean of `ratios`, which says so if some cells lack one."""
+    if not (known := ratios(found, name, ours)):
         return "-"
-    lacking = f" ({len(ratios)} of {len(times)} cells)" if len(ratios) < len(times) else ""
-    return figure(geometric_mean(ratios), "×") + lacking
-
-
-def _print_means(times: dict[Cell, dict[str, float]], names: Sequence[str], ours: str) -> None:
-    groups: dict[tuple[object, object], list[dict[str, float]]] = {}
-    for cell, found in times.items():
-        groups.setdefault((cell.members, cell.batch), []).append(found)
-    groups["all", "all"] = list(times.values())
-    print(f"\nGeometric means of each one's time over that of {ours}:\n")
-    print_header(["Networks", "Batch", *names])
-    for key, group in groups.items():
-        print_row([*key, *(mean_ratio(group, name, ours) for name in names)])
+    lacking = f" ({len(known)} of {len(found)} cells)" if len(known) < len(found) else ""
+    return figure(geometric_mean(known), "×") + lacking

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from benchmarks.cells import cores
 
+GOAL = "Goal "
+
 
 def print_setting(device: str, packages: Iterable[str]) -> None:
     hardware = f"{_processor()}, {cores()} cores"
@@ -25,6 +27,15 @@ def print_header(names: Sequence[str]) -> None:
 
 def print_row(values: Iterable[object]) -> None:
     print("|", " | ".join(map(str, values)), "|", flush=True)
+
+
+def print_goal(goal: str, measured: str, met: bool) -> None:
+    """`python -m benchmarks` gathers these lines."""
+    print(f"{GOAL}{'met' if met else 'MISSED'}: {goal}. Measured: {measured}.", flush=True)
+
+
+def megabytes(size: int | None) -> str:
+    return "-" if size is None else f"{size / 1e6:,.0f}"
 
 
 def figure(value: float | None, unit: str = "") -> str:

@@ -1,41 +1,51 @@
 """The benchmarks' peers do the training that mlpkit does, and the tables say what was measured."""
 
+from dataclasses import replace
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 import yaml
+from sklearn.neural_network._multilayer_perceptron import BaseMultilayerPerceptron
 
-from benchmarks import race, report, sweep
-from benchmarks.cells import Cell
-from benchmarks.peers import stacked_torch
-from benchmarks.peers.mlpkit_fit import RECIPE
-from mlpkit import MLP, cli, fit
+from benchmarks import grid, meters, race, report, shapes, sweep
+from benchmarks.cells import SHAPES, Cell
+from benchmarks.peers import fann, mlpkit_fit, scikit_learn, stacked_torch
+from benchmarks.race import Timing
+from mlpkit import cli, fit
 from mlpkit.sweeps.config import flatten
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-
-
-def layers_of(networks):
-    def stacked(name, layer):
-        return torch.stack([getattr(network, name)[layer] for network in networks]).detach().numpy()
-
-    return [(stacked("weights", layer), stacked("biases", layer)) for layer in range(2)]
+RECIPES = {
+    "online": Cell(SHAPES["digits"], 1, 3, 128),
+    "batches": Cell(SHAPES["digits"], 32, 3, 128),
+    "tanh": Cell((5, 9, 4, 3), 1, 2, 16, hidden="tanh", output="linear"),
+    "deep": Cell((5, 9, 4, 17, 6, 7), 40, 2, 120, hidden="relu", output="softmax", optimizer="adam"),
+    "adam": Cell((5, 9, 3), 5, 2, 20, hidden="relu", output="linear", optimizer="adam"),
+    "full": Cell((5, 9, 3), 20, 2, 20, hidden="tanh", output="softmax"),
+    "rbf": Cell((5, 9, 3), 4, 2, 20, hidden="gaussian", output="linear"),
+    "rbf online": Cell((9, 5, 3), 1, 2, 10, hidden="gaussian", output="softmax", optimizer="adam"),
+}
 
 
 def flat(layers):
     return np.concatenate([array.ravel() for layer in layers for array in layer])
 
 
-def check_against_reference(cell, build):
-    networks = [MLP(cell.sizes, seed=seed) for seed in range(cell.members)]
-    start = layers_of(networks)
-    options = {"epochs": 2, "batch_size": cell.batch, "shuffle": False, "engine": "reference"}
-    wanted = flat(layers_of(fit(networks, *cell.examples(), **options, **RECIPE).networks))
-    peer = build(start)
+def check_against_reference(cell, peer, tolerance=1e-4):
+    options = mlpkit_fit.recipe(cell) | {
+        "epochs": 2,
+        "shuffle": False,
+        "engine": "reference",
+        "device": "cpu",
+    }
+    trained = fit(mlpkit_fit.networks(cell), *cell.examples(), **options).networks
+    by_member = [[t.detach().numpy() for pair in mlpkit_fit.pairs(n) for t in pair] for n in trained]
+    wanted = flat(zip(*by_member, strict=True))
     peer.train(2)
-    assert np.linalg.norm(flat(peer.layers()) - wanted) < 1e-4 * np.linalg.norm(wanted - flat(start))
+    moved = np.linalg.norm(wanted - flat(cell.layers()))
+    assert np.linalg.norm(flat(peer.layers()) - wanted) < tolerance * moved
 
 
 def check_shuffles(first, second):
@@ -46,10 +56,11 @@ def check_shuffles(first, second):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("batch", "outer"), [(1, False), (1, True), (32, False)])
-def test_stacked_torch_trains_as_the_reference_does(device, batch, outer):
-    cell = Cell("digits", batch, 3, 128, device)
-    check_against_reference(cell, lambda start: stacked_torch.Networks(cell, start, outer, shuffle=False))
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_stacked_torch_trains_as_the_reference_does(device, recipe):
+    cell = replace(RECIPES[recipe], device=device)
+    for outer in {False, cell.batch == 1}:
+        check_against_reference(cell, stacked_torch.Networks(cell, cell.layers(), outer, shuffle=False))
     peer = stacked_torch.Networks(cell, cell.layers())
     check_shuffles(peer.order().cpu(), peer.order().cpu())
 
@@ -64,19 +75,71 @@ def jax_scan(needs, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("batch", "form"),
-    [(1, {"unroll": 4}), (32, {"mapping": "map", "wide": False}), (32, {"shared": True})],
+    ("recipe", "form"),
+    [
+        ("online", {"unroll": 4}),
+        ("batches", {"shared": True}),
+        ("deep", {"mapping": "map", "wide": False}),
+        ("full", {}),
+        ("rbf", {}),
+        ("rbf online", {}),
+    ],
     ids=str,
 )
-def test_jax_trains_as_the_reference_does(jax_scan, batch, form):
-    cell = Cell("digits", batch, 3, 128, "cpu")
-    form = jax_scan.Form(**form)
-    check_against_reference(cell, lambda start: jax_scan.Networks(cell, form, start, shuffle=False))
+def test_jax_trains_as_the_reference_does(jax_scan, recipe, form):
+    cell = RECIPES[recipe]
+    check_against_reference(
+        cell, jax_scan.Networks(cell, jax_scan.Form(**form), cell.layers(), shuffle=False)
+    )
+
+
+@pytest.mark.skipif(not fann.LIBRARY, reason="libfann is not installed")
+@pytest.mark.parametrize("cell", [RECIPES["tanh"], Cell((5, 9, 3), 1, 2, 32)], ids=["tanh", "sigmoid"])
+def test_fann_trains_as_the_reference_does(cell):
+    peer = fann.Networks(cell)
+    peer.load(cell.layers())
+    check_against_reference(cell, peer)
+
+
+@pytest.mark.parametrize(("recipe", "tolerance"), [("tanh", 1e-4), ("full", 1e-4), ("adam", 1e-3)])
+def test_scikit_learn_trains_as_the_reference_does(monkeypatch, recipe, tolerance):
+    """Its Adam adds epsilon before correcting the bias, which shows where a gradient is tiny."""
+    cell = replace(RECIPES[recipe], members=1)
+    start = ((weights[0].T.copy(), biases[0]) for weights, biases in cell.layers())
+    monkeypatch.setattr(BaseMultilayerPerceptron, "_init_coef", lambda *_: next(start))
+    model = scikit_learn.trainer(cell, shuffle=False)(2)
+    layers = [(w.T, b) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
+    check_against_reference(cell, SimpleNamespace(train=lambda _: None, layers=lambda: layers), tolerance)
+
+
+def test_the_drawn_cases_cover_what_they_promise():
+    cells = [shapes.draw(0, number) for number in range(24)]
+    assert {(c.optimizer, c.loss) for c in cells} == set(product(("sgd", "adam"), ("sse", "cross_entropy")))
+    assert {c.hidden for c in cells} == {"sigmoid", "tanh", "relu", "gaussian"}
+    assert {len(c.sizes) - 2 for c in cells} == {1, 2, 3, 4}
+    assert {c.members for c in cells} >= {1, 8, 64}
+    assert {1} <= {c.batch for c in cells} & {c.steps for c in cells}
+    assert all(c.rows % c.batch == 0 and 100 <= c.rows <= 10**6 for c in cells)
+    assert min(c.rows for c in cells) < 150 and max(c.rows for c in cells) > 999_000
+    widths = [width for c in cells for width in c.sizes[1:-1]]
+    assert 2 <= min(widths) < 4 and 512 < max(widths) <= 1024
+    assert not set(cells) & {shapes.draw(1, number) for number in range(24)}
+
+
+def test_auto_is_judged_by_the_engine_that_it_passed_over():
+    heat = {"auto": Timing(3, "fused"), "fused": Timing(1), "autograd": Timing(2)}
+    assert shapes.regret(heat) == 1.5
+    assert shapes.regret(heat | {"autograd": Timing(9)}) == 1
+    assert shapes.regret(heat | {"autograd": None}) is None
+
+
+def test_flops_are_those_of_the_products():
+    assert Cell((2, 3, 5), 1, 1, 1).flops == 2 * (6 + 15) + 2 * (6 + 15) + 2 * 15
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])  # JAX runs the card's way of drawing orders on a CPU too.
 def test_jax_shuffles_each_network_and_epoch_anew(jax_scan, device):
-    cell = Cell("vowels", 32, 3, 64, device)
+    cell = Cell(SHAPES["vowels"], 32, 3, 64, device)
     peer = jax_scan.Networks(cell, jax_scan.Form(), cell.layers())
     check_shuffles(*(np.reshape(peer.order(), (3, 64)) for _ in range(2)))
     peer.train(1)
@@ -84,7 +147,7 @@ def test_jax_shuffles_each_network_and_epoch_anew(jax_scan, device):
 
 def test_a_run_is_lengthened_until_its_fixed_cost_is_small(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(race, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(meters, "time", SimpleNamespace(perf_counter=lambda: now[0]))
 
     def run(epochs):
         now[0] += 0.1 + 0.001 * epochs
@@ -93,9 +156,11 @@ def test_a_run_is_lengthened_until_its_fixed_cost_is_small(monkeypatch):
 
 
 def test_a_mean_ratio_is_geometric_and_owns_up_to_missing_cells():
-    times = [{"ours": 1, "peer": 2}, {"ours": 2, "peer": 16}]
+    times = [{"ours": Timing(1), "peer": Timing(2)}, {"ours": Timing(2), "peer": Timing(16)}]
     assert race.mean_ratio(times, "peer", "ours") == "4.00×"
-    assert race.mean_ratio([*times, {"peer": 1}], "peer", "ours") == "4.00× (2 of 3 cells)"
+    assert (
+        race.mean_ratio([*times, {"ours": None, "peer": Timing(1)}], "peer", "ours") == "4.00× (2 of 3 cells)"
+    )
 
 
 @pytest.mark.parametrize(
@@ -112,8 +177,8 @@ def test_a_failing_contender_costs_only_its_own_figure(capfd):
         race.Contender("peer", "scikit_learn", single=True),
     ]
     flags = "--shapes vowels --batches 32 --rows 64 --seconds 0.001"
-    options = race.arguments(None, contenders, members=[2]).parse_args(flags.split())
-    race.race(contenders, options, "cpu", {}, "ns", repeats=1)
+    options = grid.grid_arguments(None, contenders, members=[2]).parse_args(flags.split())
+    grid.race(contenders, grid.grid(options, "cpu", {}), options, "ns", repeats=1, columns={})
     printed = capfd.readouterr()
     (row,) = (line for line in printed.out.splitlines() if "vowels" in line)
     ours, broken, peer, ratio = row.replace(",", "").strip("|× ").split(" | ")[3:]

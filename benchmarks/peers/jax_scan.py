@@ -10,17 +10,18 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count, pairwise, product
-from math import gcd
+from math import gcd, log, prod
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.cells import MOMENTUM, RATE, Cell, Layers, Run, cores
+from benchmarks.cells import BETA2, EPSILON, MOMENTUM, Cell, Layers, Run, cores
 
 HIGHEST = jax.lax.Precision.HIGHEST
 COMPILE_SECONDS = 75
+UNITS = {"sigmoid": jax.nn.sigmoid, "tanh": jnp.tanh, "relu": jax.nn.relu, "linear": lambda net: net}
 
 
 @dataclass(frozen=True)
@@ -47,25 +48,59 @@ def candidates(cell: Cell, shared: bool) -> list[Form]:
     devices = gcd(cell.members, jax.local_device_count())
     mappings = ("vmap", "map") if cell.members > devices else ("vmap",)
     unrolls = (1, 4) if cell.batch == 1 else (1,)
-    return [Form(*choice, devices, shared) for choice in product(mappings, unrolls, (True, False))]
+    layouts = (True,) if all(Form().flips(cell)) else (True, False)
+    return [Form(*choice, devices, shared) for choice in product(mappings, unrolls, layouts)]
+
+
+def _loss(layers: Any, x: Any, targets: Any, cell: Cell, form: Form) -> Any:
+    for layer, ((weights, biases), flipped) in enumerate(zip(layers, form.flips(cell), strict=True)):
+        weights = weights if flipped else weights.T
+        if layer == 0 and cell.hidden == "gaussian":
+            x = jnp.exp(-0.5 * _square_distances(x, weights) * jnp.exp(-2 * biases))
+            continue
+        x = jnp.matmul(x, weights, precision=HIGHEST) + biases
+        if layer < len(layers) - 1:
+            x = UNITS[cell.hidden](x)
+    if cell.output == "softmax":
+        return -(targets * jax.nn.log_softmax(x)).sum() / cell.batch
+    return 0.5 * jnp.square(UNITS[cell.output](x) - targets).sum() / cell.batch
+
+
+def _square_distances(x: Any, centres: Any) -> Any:
+    """x: (batch, inputs), centres: (inputs, units) -> (batch, units)."""
+    if len(x) == 1:
+        return jnp.square(x.T - centres).sum(0, keepdims=True)
+    products = jnp.matmul(x, centres, precision=HIGHEST)
+    return jnp.square(x).sum(1, keepdims=True) - 2 * products + jnp.square(centres).sum(0)
+
+
+def _update(state: Any, gradients: Any, cell: Cell) -> Any:
+    """The state is weights and velocities for SGD; and weights, two moments and a count of steps for Adam."""
+    if cell.optimizer == "sgd":
+        velocities = jax.tree.map(lambda v, g: MOMENTUM * v + g, state[1], gradients)
+        return jax.tree.map(lambda w, v: w - cell.rate * v, state[0], velocities), velocities
+    means = jax.tree.map(lambda m, g: MOMENTUM * m + (1 - MOMENTUM) * g, state[1], gradients)
+    squares = jax.tree.map(lambda v, g: BETA2 * v + (1 - BETA2) * g * g, state[2], gradients)
+    steps = state[3] + 1
+    root = jnp.sqrt(-jnp.expm1(steps * log(BETA2)))
+    rate = cell.rate * root / -jnp.expm1(steps * log(MOMENTUM))
+    layers = jax.tree.map(
+        lambda w, m, v: w - rate * m / (jnp.sqrt(v) + EPSILON * root), state[0], means, squares
+    )
+    return layers, means, squares, steps
+
+
+def _state(cell: Cell, layers: Any, count: Any) -> Any:
+    return (layers, layers) if cell.optimizer == "sgd" else (layers, layers, layers, count)
 
 
 def _epoch(cell: Cell, form: Form) -> Callable[..., Any]:
-    """(weights and velocities, order: ([members,] steps, batch), x, targets) -> weights and velocities."""
-
-    def loss(layers: Any, x: Any, targets: Any) -> Any:
-        for (weights, biases), flipped in zip(layers, form.flips(cell), strict=True):
-            x = jax.nn.sigmoid(jnp.matmul(x, weights if flipped else weights.T, precision=HIGHEST) + biases)
-        return 0.5 * jnp.square(x - targets).sum() / cell.batch
+    """(state, order: ([members,] steps, batch), x, targets) -> state."""
 
     def epoch(state: Any, order: Any, x: Any, targets: Any) -> Any:
         def step(state: Any, rows: Any) -> tuple[Any, None]:
-            layers, velocities = state
-            batch = (array.at[rows].get(mode="promise_in_bounds") for array in (x, targets))
-            velocities = jax.tree.map(
-                lambda v, g: MOMENTUM * v + g, velocities, jax.grad(loss)(layers, *batch)
-            )
-            return (jax.tree.map(lambda w, v: w - RATE * v, layers, velocities), velocities), None
+            batch = (a.at[rows].get(mode="promise_in_bounds") if cell.steps > 1 else a for a in (x, targets))
+            return _update(state, jax.grad(_loss)(state[0], *batch, cell, form), cell), None
 
         return jax.lax.scan(step, state, order, unroll=form.unroll)[0]
 
@@ -85,7 +120,8 @@ def _leading(cell: Cell, form: Form) -> tuple[tuple[int, ...], tuple[int, ...]]:
 
 def _order_shape(cell: Cell, form: Form) -> tuple[int, ...]:
     outer, members = _leading(cell, form)
-    return (*(outer if form.shared else members), cell.rows // cell.batch, cell.batch)
+    batch = cell.batch if cell.steps > 1 else 1  # A full batch needs no order.
+    return (*(outer if form.shared else members), cell.steps, batch)
 
 
 @cache
@@ -102,7 +138,8 @@ def compiled(cell: Cell, form: Form) -> Any:
     order = jax.ShapeDtypeStruct(_order_shape(cell, form), jnp.uint32)
     data = [floats(*outer, cell.rows, size) for size in (cell.sizes[0], cell.sizes[-1])]
     transform: Any = jax.pmap if outer else jax.jit
-    return transform(_epoch(cell, form), donate_argnums=0).lower((layers, layers), order, *data).compile()
+    state = _state(cell, layers, floats(*members))
+    return transform(_epoch(cell, form), donate_argnums=0).lower(state, order, *data).compile()
 
 
 @partial(jax.jit, static_argnums=1)
@@ -118,10 +155,11 @@ class Networks:
         outer, members = _leading(cell, form)
         held = jax.tree.map(lambda array: array.reshape(*members, *array.shape[1:]), self._flipped(layers))
         place: Any = jax.pmap(lambda tree: tree) if outer else jax.device_put
-        self.state = place((jax.tree.map(np.array, held), jax.tree.map(np.zeros_like, held)))
+        moments = jax.tree.map(np.zeros_like, _state(cell, held, np.zeros(members, np.float32))[1:])
+        self.state = place((jax.tree.map(np.array, held), *moments))
         self.data = place([np.tile(array, (*outer, 1, 1)) for array in cell.examples()])
         self.shape = _order_shape(cell, form)
-        self.in_order = np.tile(np.arange(cell.rows, dtype=np.uint32), (*self.shape[:-2], 1))
+        self.in_order = np.tile(np.arange(prod(self.shape[-2:]), dtype=np.uint32), (*self.shape[:-2], 1))
         self.epochs, self.generator = count(), np.random.default_rng(0)
 
     def order(self) -> Any:

@@ -1,4 +1,7 @@
-"""Lightning as its tutorial has it, with a `DataLoader`, and no logger, checkpoint or progress bar."""
+"""Lightning as its tutorial has it, with a `DataLoader`, and no logger, checkpoint or progress bar.
+
+It knows only the grid's recipe.
+"""
 
 import logging
 import warnings
@@ -10,14 +13,15 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from benchmarks.cells import MOMENTUM, RATE, Cell, Run
+from benchmarks.cells import MOMENTUM, Cell, Run
 
 
 class Module(lightning.LightningModule):
-    def __init__(self, sizes: tuple[int, ...]) -> None:
+    def __init__(self, cell: Cell) -> None:
         super().__init__()
+        self.rate = cell.rate
         self.network = nn.Sequential(
-            *(m for pair in pairwise(sizes) for m in (nn.Linear(*pair), nn.Sigmoid()))
+            *(m for pair in pairwise(cell.sizes) for m in (nn.Linear(*pair), nn.Sigmoid()))
         )
 
     def training_step(self, batch: list[Tensor]) -> Tensor:
@@ -25,7 +29,7 @@ class Module(lightning.LightningModule):
         return 0.5 * (self.network(x) - targets).square().sum() / len(x)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.SGD(self.parameters(), RATE, MOMENTUM)
+        return torch.optim.SGD(self.parameters(), self.rate, MOMENTUM)
 
 
 def forms(cell: Cell) -> Iterator[tuple[str, Run]]:
@@ -35,8 +39,6 @@ def forms(cell: Cell) -> Iterator[tuple[str, Run]]:
     loader = DataLoader(TensorDataset(*map(torch.from_numpy, cell.examples())), cell.batch, shuffle=True)
 
     def run(epochs: int) -> None:
-        lightning.Trainer(accelerator="cpu", max_epochs=epochs, barebones=True).fit(
-            Module(cell.sizes), loader
-        )
+        lightning.Trainer(accelerator="cpu", max_epochs=epochs, barebones=True).fit(Module(cell), loader)
 
-    yield "stock", run
+    yield "", run

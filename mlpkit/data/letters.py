@@ -41,6 +41,15 @@ class Letters:
     def inputs(self) -> int:
         return self.window * len(SYMBOLS)
 
+    @property
+    def sources(self) -> dict[str, range]:
+        """The inputs of each place in the window."""
+        side, size = self.window // 2, len(SYMBOLS)
+        before, after = (f"{n} before" for n in range(side, 0, -1)), (f"{n + 1} after" for n in range(side))
+        return {
+            name: range(i * size, (i + 1) * size) for i, name in enumerate([*before, "the letter", *after])
+        }
+
     def encode(self, raw: Any) -> Tensor:
         """One text or many -> (letters, inputs), of 0 and 1, for the letters of `words(raw)` in order."""
         around = self._around((" " * (self.window // 2)).join(words(raw)))

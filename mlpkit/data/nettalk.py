@@ -32,8 +32,8 @@ def nettalk(
     "dictionary" tests on a random tenth, and draws `validation` from the nine tenths, which train.
     """
     check_choice("split", split, SPLITS)
-    if not isinstance(validation, Real) or not 0 <= float(validation) < 1:
-        raise InputError(f"validation must be a share of at least 0 and below 1, got {validation!r}.")
+    if not isinstance(validation, Real) or not 0 < float(validation) < 1:
+        raise InputError(f"validation must be a share above 0 and below 1, got {validation!r}.")
     encoding, decoding, generator = Letters(window), Phonemes(code), shuffler(split_seed)
     x, y, word = _encoded(data_root(), encoding, decoding)
     rows = np.arange(len(word))

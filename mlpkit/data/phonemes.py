@@ -91,14 +91,16 @@ SOUNDS = (
     | OTHERS
 )
 PHONEMES = "".join(SOUNDS)
-LEVELS = {"features": (0.1, 0.9), "phonemes": (0.0, 1.0)}
+# The targets of a unit that is off, of a sound's unit that is on, and of a stress's.
+LEVELS = {"features": (0.1, 0.9, 0.9), "phonemes": (0.0, 0.85, 0.15)}
 
 
 @dataclass(frozen=True)
 class Phonemes(Coded):
     """A letter's outputs: first its sound, then a unit for each of the five `STRESSES`.
 
-    The sound's `code` is "features", the lecture's 21 units, or "phonemes", a unit for each phoneme.
+    The sound's `code` is "features", the lecture's 21 sigmoid units, or "phonemes", a unit for each phoneme.
+    There a letter's targets sum to 1, so that one softmax learns both its phoneme and its stress.
     """
 
     kind: ClassVar[str] = "phonemes"
@@ -117,7 +119,8 @@ class Phonemes(Coded):
 
     def encode(self, phonemes: str, stresses: str) -> Tensor:
         """A symbol and a mark for each row -> targets: (rows, outputs)."""
-        marks = self._levels(torch.eye(len(STRESSES) + 1)[:, :-1])
+        off, _, on = LEVELS[self.code]
+        marks = torch.where(torch.eye(len(STRESSES) + 1, len(STRESSES), dtype=torch.bool), on, off)
         sound, stress = places(phonemes, PHONEMES), places(stresses, STRESSES + NO_STRESS)
         return torch.cat([self._sounds[sound], marks[stress]], 1)
 
@@ -130,14 +133,11 @@ class Phonemes(Coded):
     @cached_property
     def _sounds(self) -> Tensor:
         """Each phoneme's targets: (phonemes, outputs less the stresses)."""
+        off, on, _ = LEVELS[self.code]
         if self.code == "phonemes":
-            return self._levels(torch.eye(len(PHONEMES)))
+            return torch.where(torch.eye(len(PHONEMES), dtype=torch.bool), on, off)
         bits = [[name in features.split() for name in FEATURES] for _, features in SOUNDS.values()]
-        return self._levels(torch.tensor(bits))
-
-    def _levels(self, bits: Tensor) -> Tensor:
-        low, high = LEVELS[self.code]
-        return torch.where(bits.bool(), high, low)
+        return torch.where(torch.tensor(bits), on, off)
 
 
 def places(text: str, alphabet: str) -> Tensor:

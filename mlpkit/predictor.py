@@ -254,6 +254,8 @@ def _read(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
         raise _Refused(f"is not there. Give a run's folder or its {FILE_NAME}.")
     try:
         with safe_open(file, "pt") as stored:
+            if "mlpkit-detector" in (stored.metadata() or {}):
+                raise _Refused("is a face detector. Use it with `mlpkit detect MODEL IMAGE...`.")
             if "mlpkit" not in (stored.metadata() or {}):
                 raise _Refused(f"was not written by mlpkit. Use the {FILE_NAME} that a run wrote.")
             description = json.loads(stored.metadata()["mlpkit"])

@@ -22,30 +22,34 @@ def pronounced(model: Predictor, inputs: Sequence[Path], encoding: str | None) -
     spelled = words([_text(one, encoding) for one in inputs])
     if not spelled:
         raise InputError("There is no word to pronounce. Give some text, or a file of it.")
+    said: dict[str, tuple[str, str]] = {}
     for start in range(0, len(spelled), WORDS):
         some = spelled[start : start + WORDS]
-        distinct = list(dict.fromkeys(some))
-        phonemes, stresses = map("".join, model.predict(distinct).T.tolist())
-        ends = pairwise(accumulate(map(len, distinct), initial=0))
-        said = {word: (phonemes[a:b], stresses[a:b]) for word, (a, b) in zip(distinct, ends, strict=True)}
+        if new := [word for word in dict.fromkeys(some) if word not in said]:
+            phonemes, stresses = map("".join, model.predict(new).T.tolist())
+            for word, (a, b) in zip(new, pairwise(accumulate(map(len, new), initial=0)), strict=True):
+                said[word] = phonemes[a:b].replace(SILENT, ""), ipa(phonemes[a:b], stresses[a:b])
         yield {
-            "prediction": [said[word][0].replace(SILENT, "") for word in some],
-            "ipa": [ipa(*said[word]) for word in some],
+            "prediction": [said[word][0] for word in some],
+            "ipa": [said[word][1] for word in some],
             "word": some,
         }
 
 
 def _text(given: Path, encoding: str | None) -> str:
+    from mlpkit.data.tables.delimited import find_encoding, open_text
+
     if not os.path.isfile(given):  # noqa: PTH113  Path raises on a long name.
         if _FILE_NAME.fullmatch(str(given)):
             raise InputError(f"There is no file {given}.")
         return str(given)
     try:
-        text = given.read_text(encoding or "utf-8-sig")
+        with open_text(given, encoding or find_encoding(given)) as file:
+            text = file.read()
     except OSError as error:
         raise InputError(f"Cannot read {given}: {error.strerror}.") from None
-    except UnicodeError:
+    except InputError:  # Its advice is for tables.
         text = "\0"
     if "\0" in text:
-        raise InputError(f"{given} is not text in {encoding or 'UTF-8'}. Save it so, or give --encoding.")
+        raise InputError(f"{given} is not text that can be read. Save it as plain UTF-8, or give --encoding.")
     return text

@@ -106,7 +106,7 @@ def test_order_repeats_and_blank_values_give_the_same_task():
 def test_several_series_in_one_file_are_refused_unless_told_how_to_join_them():
     data = frame()
     both = pd.concat([data, data.assign(sales=3 * data.sales)])
-    with pytest.raises(InputError, match="lines 2 and 202.*task.repeats"):
+    with pytest.raises(InputError, match=r"lines 2 and 202.*task.repeats"):
         series(saved(both))
     for how, factor in (("mean", 2), ("sum", 4)):
         assert series(both, repeats=how).values == pytest.approx(factor * series(data).values)
@@ -166,6 +166,13 @@ def test_a_straight_line_goes_on():
     assert untrained(task).predict(data) == pytest.approx([1e6 + 400], abs=1e-3)
 
 
+def test_a_long_series_is_sampled_at_all_hours(monkeypatch):
+    monkeypatch.setattr("mlpkit.data.windows.FITTED_ROWS", 200)
+    noise = np.random.default_rng(0).normal(size=3000)
+    task = series(frame(3000, "h").assign(sales=5 * np.sin(np.arange(3000) * np.pi / 12) + noise))
+    assert np.std((task.values - task.offset)[task.test]) < 1.2
+
+
 def test_other_columns_and_hidden_units_are_put_to_use():
     driver = np.random.default_rng(0).normal(size=600)
     saved(frame(600, driver=driver).assign(sales=np.roll(driver, 3) + np.abs(np.roll(driver, 1))))
@@ -173,7 +180,7 @@ def test_other_columns_and_hidden_units_are_put_to_use():
     task = series("t.csv", "sales", window=4)
     assert 0.5 < np.std((task.values - task.offset)[task.test]) < 0.7  # Ridge finds the straight part alone.
     assert float(row["test_rmse"]) < 0.25
-    with pytest.raises(InputError, match="task.horizon=2"):
+    with pytest.raises(InputError, match="horizon=2"):
         task.encoding.continued(task.encoding.history("t.csv"), load("out").predict, 2)
 
 
@@ -189,6 +196,7 @@ def test_commands(capsys):
     rows = list(csv.DictReader(io.StringIO(printed(capsys, "predict", "out", "t.csv"))))
     assert [row["when"] for row in rows] == ["2020-07-19", "2020-07-20"]
     assert [float(row["prediction"]) for row in rows] == pytest.approx(whole.sales[200:202].tolist(), abs=1.5)
+    assert printed(capsys, "predict", "out", "t.csv", "--steps", "5").endswith(",2020-07-23\n")
     model = load("out")
     own = model.parts[0].encoding
     further = own.continued(own.history("t.csv"), model.predict, 39)[1]

@@ -31,7 +31,7 @@ def test_nettalk_is_scored_by_phoneme_and_pronounces_text(capsys, data_folder):
         assert 0.6 < float(row[f"val_accuracy{label}"]) == pytest.approx(right)
     assert "val_rmse" not in row
 
-    Path("story.txt").write_text("A bad cat,\n\na BAD cat!")
+    Path("story.txt").write_text("A bad cat,\n\na BAD cat!", "utf-16")
     rows = list(csv.DictReader(io.StringIO(printed(capsys, "predict", "out", "story.txt", "sat " * 99))))
     assert column(rows, "word") == ["a", "bad", "cat"] * 2 + ["sat"] * 99
     assert rows[:3] == rows[3:6]

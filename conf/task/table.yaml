@@ -8,6 +8,7 @@ target: null
 regression: null
 columns: null
 drop: null
+omit: null
 types: null
 group: null
 time: null

@@ -24,6 +24,7 @@ def table(
     *,
     columns: Names = None,
     drop: Names = None,
+    omit: int | Sequence[int] | None = None,
     types: Mapping[str | int, str] | None = None,
     regression: bool | None = None,
     group: str | int | None = None,
@@ -71,6 +72,13 @@ def table(
     for name in reversed(shares):
         parts["train"], parts[name] = split_rows(read, parts["train"], shares[name] / left, generator)
         left -= shares[name]
+    if omit is not None:  # After the split, which then stays as it was.
+        if len(strays := np.setdiff1d(omit, read.rows[read.file == 0])):
+            raise InputError(
+                f"omit takes the lines of rows in {read.files[0]}, and line {strays[0]} has none."
+            )
+        omitted = np.flatnonzero(np.isin(read.rows, omit) & (read.file == 0))
+        parts |= {name: parts[name][~np.isin(parts[name], omitted)] for name in ("train", "validation")}
     raw = RawTable(read, [path, *(held[name] for name in files)], options)
     values = None if read.targets.classes else read.targets.values
     return replace(table_task(read, **parts), raw=raw, values=values)

@@ -119,7 +119,8 @@ class Windows:
         """With the first guess that fits targets: (rows, horizon). Leaving one row out picks each penalty."""
         from sklearn.linear_model import RidgeCV
 
-        some = slice(None, None, 1 + len(x) // FITTED_ROWS)
+        # Every nth row would meet only some hours of the day.
+        some = np.sort(np.random.default_rng(0).permutation(len(x))[:FITTED_ROWS])
         changes = (targets[some] - self._last(x[some])) / self.spread
         ridge = RidgeCV(PENALTIES, alpha_per_target=True).fit(x[some].double().numpy(), changes)
         weights = np.column_stack([ridge.coef_.reshape(-1, x.shape[1]), np.ravel(ridge.intercept_)])

@@ -33,8 +33,8 @@ def forecast(
     figure = page(f"Forecast: {some}{len(times):,} {split} rows", 9, 1.4 + 2.2 * len(targets))
     panels = figure.subplots(len(targets), squeeze=False)[:, 0]
     lines = {
-        "Actual": (actual, {"color": "0.2", "linewidth": 1, "marker": "."}),
-        "The model": (predicted, {"color": COLOURS[0], "linewidth": 1.8}),
+        "Actual": (actual, {"color": "0.2", "linewidth": 1, "linestyle": "-", "marker": "."}),
+        "The model": (predicted, {"color": COLOURS[0], "linewidth": 1.8, "linestyle": "-"}),
         baseline.name.capitalize(): (
             baseline.values,
             {"color": COLOURS[1], "linewidth": 1, "linestyle": "--"},

@@ -143,6 +143,7 @@ CHOICES: dict[str, dict[str, dict[str, Type]]] = {
         | TABLE
         | {
             "task.target": COLUMNS | NULL,
+            "task.omit": whole(1) | list_of(whole(1), "a list of lines such as [7,26]") | NULL,
             "task.regression": TRUTH | NULL,
             "task.group": COLUMN | NULL,
             "task.time": COLUMN | NULL,

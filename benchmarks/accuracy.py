@@ -1,4 +1,4 @@
-"""Mean test accuracy of the default recipes over many seeds, through `mlpkit train`.
+"""Mean test accuracy of the default recipes, or with `--best` the best ones, over many seeds, through `mlpkit train`.
 
 The digits get a new split for each seed; the other tasks have fixed test rows. To choose a recipe, pass
 `--part val`, which shows no test score, and any overrides to try.
@@ -24,6 +24,11 @@ TARGETS = {
     "digits": {"mlp": 0.94, "rbf": 0.94},
     "optdigits": {"mlp": 0.94, "rbf": 0.935},
     "vowels": {"mlp": 0.765, "rbf": 0.75},
+}
+BEST = {  # The task, what `mlpkit train` is given, and the target.
+    "faces_best, the lists": ("faces", ["experiment=faces_best"], 0.97),
+    "faces_best, new people": ("faces", ["experiment=faces_best", "task.split=people"], 0.83),
+    "optdigits_best": ("optdigits", ["experiment=optdigits_best"], 0.97),
 }
 
 
@@ -51,19 +56,25 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("overrides", nargs="*", help="for every run, such as optim=adam or device=cuda")
     parser.add_argument("--tasks", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--models", nargs="+", choices=("mlp", "rbf"), default=("mlp", "rbf"))
+    parser.add_argument("--best", action="store_true", help="the recipes with warps and ensembles")
     parser.add_argument("--seeds", type=int, default=SEEDS)
     parser.add_argument("--part", choices=("test", "val"), default="test")
     options = parser.parse_args(argv)
     print_setting("cpu", ("torch", "numba", "scikit-learn"))
     print(f"Percent of {options.part} rows right, over {options.seeds} seeds.\n")
-    print_header(["Task", "Model", "Mean", "Standard deviation", "Worst", "Test target", "Seconds"])
+    print_header(["Task", "Recipe", "Mean", "Standard deviation", "Worst", "Test target", "Seconds"])
     for task in options.tasks:
-        for model in options.models:
+        recipes = (
+            [(name, "mlp", words, target) for name, (own, words, target) in BEST.items() if own == task]
+            if options.best
+            else [(model, model, [], TARGETS[task][model]) for model in options.models]
+        )
+        for name, model, words, target in recipes:
             started = time.perf_counter()
-            found = accuracies(task, model, options.seeds, options.part, options.overrides)
-            figures = mean(found), stdev(found) if found[1:] else 0, min(found), TARGETS[task][model]
+            found = accuracies(task, model, options.seeds, options.part, [*words, *options.overrides])
+            figures = mean(found), stdev(found) if found[1:] else 0, min(found), target
             print_row(
-                [task, model, *(f"{100 * f:.1f}" for f in figures), f"{time.perf_counter() - started:.1f}"]
+                [task, name, *(f"{100 * f:.1f}" for f in figures), f"{time.perf_counter() - started:.1f}"]
             )
 
 

@@ -1,7 +1,6 @@
 """Training pictures, moved a little in a new way every epoch."""
 
 from collections.abc import Sequence
-from numbers import Real
 
 import numpy as np
 import torch
@@ -43,7 +42,7 @@ class Warps:
         if task.image_shape is None:
             raise InputError("augment warps pictures, and this task has none. Drop the augment keys.")
         for (name, most), amount in zip(LIMITS.items(), (shift, rotate, scale, bend), strict=True):
-            if isinstance(amount, bool) or not isinstance(amount, Real) or not 0 <= amount <= most:
+            if isinstance(amount, bool) or not isinstance(amount, int | float) or not 0 <= amount <= most:
                 unit = "degrees" if name == "rotate" else "a share of the picture's side"
                 raise InputError(f"augment.{name} must be from 0 to {most} ({unit}), got {amount!r}.")
         self.task, self.shape = task, task.image_shape
@@ -95,8 +94,7 @@ class Warps:
 
 def warps_for(task: Task, **options: float | Mirror) -> Warps | None:
     """None where every option is off."""
-    off = all(option in (0, False) for option in options.values())
-    return None if off else Warps(task, **options)  # type: ignore[arg-type]
+    return Warps(task, **options) if any(options.values()) else None  # type: ignore[arg-type]
 
 
 def _draws(epoch: int, rows: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from mlpkit.predictor import Predictor
 from mlpkit.reporting.answers import held_out
 from mlpkit.reporting.board import Setting
 from mlpkit.reporting.charts import Axis, Chart, learning_curves
+from mlpkit.reporting.checklist import Checklist
 from mlpkit.reporting.drawing import COLOURS
 from mlpkit.reporting.effects import Effect, brief, effects
 from mlpkit.reporting.importance import Importance, importance
@@ -89,6 +90,7 @@ class Contest:
     curves: Sequence[Setting | None]
     rows: tuple[int, int]
     chosen: Chosen | None
+    checklist: Checklist | None = None
 
     @cached_property
     def comparison(self) -> Comparison | None:

@@ -10,12 +10,11 @@ from typing import Any
 
 import torch
 
-from mlpkit.data.task import Task
+from mlpkit.diagnosis import glance
 from mlpkit.files import write_whole
 from mlpkit.predictor import Predictor
-from mlpkit.reporting.answers import held_out, targets_of
 from mlpkit.reporting.board import Setting
-from mlpkit.reporting.linear import linear_model
+from mlpkit.reporting.checklist import Checklist
 from mlpkit.reporting.model import model_pictures
 from mlpkit.reporting.report import (
     MAX_CONTESTS,
@@ -28,12 +27,13 @@ from mlpkit.reporting.report import (
     Report,
 )
 from mlpkit.sweeps import folder
+from mlpkit.sweeps.baselines import baselines
 from mlpkit.sweeps.building import Tasks
-from mlpkit.sweeps.config import SECTIONS, choices, section, spell
+from mlpkit.sweeps.cases import case_of, curves_of, overrides, subject
+from mlpkit.sweeps.config import SECTIONS, choices, code_named, section, spell
 from mlpkit.sweeps.ensembles import inner_folds
 from mlpkit.sweeps.ranking import HIGHER_IS_BETTER, SAME_QUESTION, Ranking, Standing
 from mlpkit.sweeps.records import Row
-from mlpkit.sweeps.scoring import answers_of, figures
 from mlpkit.sweeps.trials import REPEATS, Trial
 
 MAX_TROUBLES = 5
@@ -52,6 +52,7 @@ class Sources:
     curves: Callable[[Standing], Setting | None]
     pictures: Mapping[str, bytes]
     judgement: str
+    out_of_fold: Callable[[Trial], tuple[torch.Tensor, torch.Tensor] | None]
 
 
 def write_report(out: Path, facts: Mapping[str, Any], rankings: Sequence[Ranking], sources: Sources) -> None:
@@ -65,7 +66,10 @@ def write_report(out: Path, facts: Mapping[str, Any], rankings: Sequence[Ranking
             file = folder.trial_model(Path(), trial.number) if rankings[1:] else Path(folder.MODEL)
             own = sources if ranking is modelled[0] else replace(sources, pictures={}, judgement="")
             chosen = _chosen(trial, file, own)
-        contests.append(_contest(name, ranking, chosen, sources))
+        contest = _contest(name, ranking, chosen, sources)
+        if chosen or not ranking.saved:
+            contest = replace(contest, checklist=_checklist(out, ranking, chosen, sources))
+        contests.append(contest)
     report = Report(
         title=out.name,
         trials=len(rows),
@@ -148,27 +152,30 @@ def _chosen(trial: Trial, file: Path, sources: Sources) -> Chosen:
         model=model,
         task=task,
         figures=sources.pictures or model_pictures(model, task),
-        scores={"The chosen model": sources.row(trial.number)} | _baselines(task),
+        scores={"The chosen model": sources.row(trial.number)} | baselines(task),
         judgement=sources.judgement,
     )
 
 
-def _baselines(task: Task) -> dict[str, Row]:
-    split, rows = held_out(task)
-    part = {"validation": "val", "training": "train"}.get(split, split)
-    kind = "Logistic regression" if task.classification else "Ridge regression"
-    if linear := linear_model(task):
-        some = f", fitted to {linear.rows:,} of {linear.of:,} rows" * (linear.rows < linear.of)
-        scores = {kind + some: figures(part, answers_of([linear.part], task, rows), task, rows)}
-    else:
-        scores = {f"{kind}: too large to fit here": {}}
-    seen = torch.cat([task.train, task.validation])
-    if task.classification:
-        constant = torch.bincount(task.y[seen], minlength=len(task.decoding.names)) / len(seen)
-    else:
-        constant = targets_of(task, seen).mean(0)
-    name = "Always the commonest class" if task.classification else "Always the mean"
-    return scores | {name: figures(part, constant.expand(len(rows), -1), task, rows)}
+def _checklist(out: Path, ranking: Ranking, chosen: Chosen | None, sources: Sources) -> Checklist | None:
+    if not (trial := subject(ranking)):
+        return None
+    row = sources.row(trial.number)
+    setting = sources.curves(Standing([trial], [row]))
+    curves = curves_of(trial, row, {name: own[0] for name, own in setting.curves.items()} if setting else {})
+    model = out_of_fold = None
+    if trial is ranking.chosen:
+        model = chosen.model if chosen and chosen.trial == trial.number else sources.model(trial)
+        out_of_fold = sources.out_of_fold(trial) if trial.variants else None
+    case = case_of(trial, curves, sources.tasks, model, out_of_fold)
+    trust = ["--trust"] * bool(code_named(trial.configs))
+    return Checklist(
+        trial.number,
+        glance(case),
+        case.task,
+        overrides=lambda changes: shlex.join(overrides(changes, trial.config, case.task)),
+        command=shlex.join(["mlpkit", "diagnose", folder.short(out), "--trial", str(trial.number), *trust]),
+    )
 
 
 def _commands(out: Path) -> dict[str, str]:

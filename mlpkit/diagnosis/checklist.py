@@ -1,0 +1,96 @@
+"""The checks in the lecture's order: at a glance, or in full with trials of each remedy."""
+
+from dataclasses import replace
+
+from mlpkit.diagnosis.capacity import examples, saturation, underfitting
+from mlpkit.diagnosis.case import Case, Curves
+from mlpkit.diagnosis.conflicts import conflicts, twins
+from mlpkit.diagnosis.coverage import coverage
+from mlpkit.diagnosis.curves import lower_rates, oscillation, overfitting, runaway
+from mlpkit.diagnosis.findings import TITLES, Check
+from mlpkit.diagnosis.probes import Prober
+
+RATE_GAIN = 0.1  # Of the idle loss.
+
+
+def read_curves(
+    curves: Curves, rows: int, held_rows: int, why: str, idle: float | None = None
+) -> list[Check]:
+    """What the curves show of a run on `rows` and `held_rows` rows. The other checks are skipped, for `why`.
+
+    Without `idle`, the loss of ignoring the inputs, the first epoch's loss stands in for it.
+    """
+    idle = idle or max(curves["train_loss"][:1].sum(), 1e-9)
+    made = [oscillation(curves, idle, rows), runaway(curves, idle), overfitting(curves, idle, held_rows)]
+    return list(({name: Check(name, "skipped", why) for name in TITLES} | _by_name(made)).values())
+
+
+def glance(case: Case) -> list[Check]:
+    """The checks that need no training. Their remedies are untried."""
+    task = case.task
+    why = "It takes a trained network." if not case.parts else "It takes further training."
+    checks = _by_name(read_curves(case.curves, len(task.train), len(task.validation), why, case.idle_loss))
+    if case.parts:
+        checks |= _by_name([twins(case), saturation(case), examples(case), coverage(case)])
+    return _explained(checks)
+
+
+def diagnose(case: Case) -> list[Check]:
+    """Every check. Each finding has the remedy that did best on the validation rows."""
+    probe = Prober(case)
+    if not probe.possible:
+        return glance(case)
+    if not case.parts and not case.curves.diverged and (network := probe({}).network):
+        case = probe.case = case.with_network(network)
+    checks = _by_name(glance(case))
+    checks["rate"] = _rate(case, probe, checks["rate"], checks["oscillation"].found)
+    cure = probe.remedy(list(checks["rate"].options)).changes if checks["rate"].found else {}
+    if network := probe(cure).network:
+        checks["conflicts"] = conflicts(case.with_network(network) if cure else case, probe, cure)
+    if case.parts and not any(check.found for check in checks.values()):
+        checks["underfitting"] = underfitting(case, probe)
+    elif case.parts:
+        checks["underfitting"] = Check("underfitting", "skipped", "Mend what was found first.")
+    return [
+        replace(check, tried=probe.remedy(list(check.options), check.name == "oscillation"))
+        if check.found
+        else check
+        for check in _explained(checks)
+    ]
+
+
+def _rate(case: Case, probe: Prober, seen: Check, oscillates: bool) -> Check:
+    """Too high a rate is one that a lower rate beats on the training rows, with no loss on the validation rows."""
+    options = lower_rates(case.curves, 3, 10, 100)
+    if seen.found:
+        return replace(seen, options=[*seen.options, *options])
+    before = probe({})
+    if before.train_loss < RATE_GAIN or not case.curves.option("lr"):
+        return seen
+    gain = RATE_GAIN / 2 if oscillates else RATE_GAIN
+    better = [
+        own
+        for own in options
+        if probe(own).train_loss < min(before.train_loss - gain, 0.75 * before.train_loss)
+        and probe(own).val_loss < before.val_loss - gain / 2
+    ]
+    if not better:
+        return replace(seen, evidence=f"No rate below {case.curves.option('lr'):g} did clearly better.")
+    best = min(better, key=lambda own: probe(own).train_loss)
+    losses = [own.train_loss * case.idle_loss for own in (before, probe(best))]
+    evidence = (
+        f"A rate of {case.curves.option('lr'):g} leaves a training loss of {losses[0]:.3g}, and one of "
+        f"{best['optim.lr']:g} leaves {losses[1]:.3g}."
+    )
+    return Check("rate", "found", evidence, "Lower the rate.", better)
+
+
+def _explained(checks: dict[str, Check]) -> list[Check]:
+    """Uncovered rows open a gap between training and validation too, which more rows of the same would not close."""
+    if checks["coverage"].found and checks["examples"].found:
+        checks["examples"] = Check("examples", "skipped", "Mend the coverage first.")
+    return list(checks.values())
+
+
+def _by_name(checks: list[Check]) -> dict[str, Check]:
+    return {check.name: check for check in checks}

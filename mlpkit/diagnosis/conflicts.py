@@ -1,0 +1,158 @@
+"""Examples that contradict the others: twins with two answers, and rows found by pruning and adding back.
+
+Real classes overlap, so some rows are always wrong. Either check reports only what overlap does not explain.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.special import bdtrc
+from torch import Tensor
+
+from mlpkit.diagnosis.capacity import restraints
+from mlpkit.diagnosis.case import Case
+from mlpkit.diagnosis.findings import Changes, Check
+from mlpkit.diagnosis.neighbours import first_twins, nearest
+from mlpkit.diagnosis.probes import Prober
+from mlpkit.networks import RBF
+
+TWIN_VALUES = 2**27  # Rows × inputs searched for twins.
+PRUNED_ROWS, FEWEST_ROWS = 5000, 30
+PARTS, ROUNDS, NEIGHBOURS = 3, 3, 10
+WRONG, FAR = 3.0, 6.0  # In typical errors of a regression.
+FLAGRANT = 0.25  # The share of wrong rows that may lie deep among other answers through overlap alone.
+MOST_OMITTED = 1000  # More would not fit on a command line.
+
+
+def twins(case: Case) -> Check:
+    """Rows with the very same inputs and different targets, which no network can both get right."""
+    task = case.task
+    rows = case.seen[: max(1000, TWIN_VALUES // task.inputs)]
+    first = first_twins(task.x, rows)
+    repeats, first = rows[first != rows], first[first != rows]
+    held, errors = case.held if len(case.held[0]) else (case.some(task.train), case.fitted)
+    if task.classification:
+        clash = task.y[repeats] != task.y[first]
+        others = errors[~torch.isin(held, torch.cat([repeats[clash], first[clash]])).numpy()]
+        error = (others.sum() + 0.1) / (len(others) + 1)
+        chance = min(2 * error, 1 - 1 / len(task.decoding.names))
+    else:
+        gap = max(FAR * _typical(errors), 0.5 * case.idle_error**0.5)
+        clash, chance = (task.y[repeats] - task.y[first]).square().mean(1).sqrt() > gap, 0.1
+    count = int(clash.sum())
+    if not count:
+        return Check("conflicts", "passed", "No two rows have the same inputs and clearly different targets.")
+    evidence = f"Rows that repeat an earlier row's inputs: {len(repeats):,}. With another target: {count:,}."
+    rare = len(repeats) <= max(2, len(rows) // 20) and 2 * count >= len(repeats)
+    if bdtrc(count - 1, len(repeats), chance) > (0.25 if rare else 0.001):
+        return Check("conflicts", "passed", f"{evidence} Noise in the targets explains as many.")
+    named = torch.stack([first[clash], repeats[clash]], 1).flatten().tolist()
+    return _found(case, evidence, list(dict.fromkeys(named)))
+
+
+def conflicts(case: Case, probe: Prober, changes: Changes) -> Check:
+    """Prune the rows that a network trained without them gets wrong, then add back those that it comes to accept.
+
+    A large network can learn any row by heart, so that it converges says nothing of the rows that it saw.
+    `changes` make the recipe one that learns.
+    """
+    same, task = twins(case), case.task
+    rows = case.some(case.seen, min(PRUNED_ROWS, probe.most_rows))
+    fewest = 2 * case.start.sizes[1] if isinstance(case.start, RBF) else 0
+    if len(rows) < max(FEWEST_ROWS, fewest):
+        return replace(same, evidence=f"{same.evidence} There are too few rows to prune.")
+    x, places = task.x[rows], torch.arange(len(rows))
+    stop = {"patience": None}
+    if case.curves.option("patience") is not None and not changes and len(held := case.curves["val_loss"]):
+        changes = {"train.epochs": int(held.argmin()) + 1}
+
+    def answers_after(kept: list[Tensor]) -> Tensor:
+        """(networks, rows, classes or outputs)."""
+        networks = probe.train(changes, rows, x, kept, **stop).result().networks
+        return torch.stack([case.answers([case.part(one)], x) for one in networks])
+
+    part = torch.from_numpy(np.random.default_rng(0).permutation(len(rows)) % PARTS)
+    answers = answers_after([places[part != number] for number in range(PARTS)])[part, places]
+    near = nearest(x, x, NEIGHBOURS + 1)[1]
+    # Two wrong rows side by side can vouch for each other to a network, but not to their other neighbours.
+    outvoted = (
+        (task.y[rows][near] == task.y[rows, None]).sum(1).numpy() <= 3 if task.classification else False
+    )
+    pruned = suspects = _wrong(case, errors := case.errors(answers, rows)) | outvoted
+    for _ in range(ROUNDS):
+        if not pruned.any() or (~pruned).sum() < max(len(rows) / 2, fewest / 2):
+            break
+        answers = answers_after([places[~pruned]])[0]
+        errors = case.errors(answers, rows)
+        before, pruned = pruned, pruned & _wrong(case, errors)
+        if (before == pruned).all():
+            break
+
+    lonely, flagrant = _isolation(case, rows, rows[near], pruned, answers)
+    count, left = int(flagrant.sum()), int(pruned.sum())
+    evidence = (
+        f"Pruning took {suspects.sum():,} of {len(rows):,} rows{' drawn at random' * (len(rows) < len(case.seen))}, "
+        f"and {suspects.sum() - left:,} could be added back."
+    )
+    evidence += f" Of the other {left:,}, {count:,} lay deep among rows with other targets." * bool(left)
+    if count < 2 or 2 * count < left or bdtrc(count - 1, left, FLAGRANT) > 0.07:
+        return replace(same, evidence=f"{same.evidence} {evidence}")
+    evidence += (
+        f" Trained on the rest, the network's {case.metric} on them is {case.score(errors[~pruned].mean())}."
+    )
+    order = np.argsort(-errors[lonely] - flagrant[lonely], kind="stable")
+    culprits = rows[lonely][order]
+    # Pruning tells which of two twins is at fault. Other pairs are named whole.
+    pairs = torch.tensor(list(same.rows), dtype=torch.int64)
+    if len(pairs):
+        first = first_twins(task.x, pairs)
+        pairs = pairs[~torch.isin(first, first[torch.isin(pairs, culprits)])]
+    evidence = f"{same.evidence} " * same.found + evidence
+    return _found(case, evidence, [*culprits.tolist(), *pairs.tolist()])
+
+
+def _found(case: Case, evidence: str, rows: list[int]) -> Check:
+    origin = case.task.origin
+    omitted = sorted(row for row in rows if not origin or origin.file[row] == 0)
+    if case.may_omit and 0 < len(omitted) <= min(MOST_OMITTED, len(case.task.train) // 2):
+        return Check(
+            "conflicts",
+            "found",
+            evidence,
+            "Correct these, or leave them out.",
+            [{"task.omit": omitted}],
+            rows,
+        )
+    advice = "Correct or remove these. Until then, keep the network from learning them."
+    return Check("conflicts", "found", evidence, advice, restraints(case), rows)
+
+
+def _typical(errors: np.ndarray) -> float:
+    """The root of squared errors' mean, as it would be without outliers if they were normal."""
+    return float(np.sqrt(np.quantile(errors, 0.8))) / 1.28
+
+
+def _wrong(case: Case, errors: np.ndarray) -> np.ndarray:
+    if case.task.classification:
+        return errors > 0
+    return np.sqrt(errors) > max(WRONG * _typical(errors), 0.25 * case.idle_error**0.5)
+
+
+def _isolation(
+    case: Case, rows: Tensor, near: Tensor, pruned: np.ndarray, answers: Tensor
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the pruned rows, those where most neighbours side with the network, and those where nearly all do."""
+    task, errors, agreeing = case.task, case.errors(answers, rows), np.full(len(rows), NEIGHBOURS)
+    if pruned.any():
+        own, near = rows[pruned], near[pruned]
+        if task.classification:
+            # A rare class is outnumbered everywhere, through no fault of its rows.
+            rare = task.y[rows].bincount()[task.y[own]] < NEIGHBOURS
+            agree = (task.y[near] != answers[pruned].argmax(1, keepdim=True)) | rare[:, None]
+        else:
+            misses = torch.from_numpy(np.sqrt(errors[pruned]))[:, None]
+            gaps = (task.y[near] - task.y[own, None]).square().mean(2).sqrt()
+            agree = (gaps < misses / 3) | (misses < FAR * _typical(errors))
+        agreeing[pruned] = (agree & (near != own[:, None])).sum(1).numpy()
+    return agreeing <= 3, agreeing <= 1

@@ -1,0 +1,233 @@
+"""`mlpkit diagnose` on real run folders: each planted fault is found, and the printed remedy helps."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from browser import PHONE, overflows
+from PIL import Image
+from sweeping import contents, facts, in_empty_folder, run, table, train  # noqa: F401
+
+from mlpkit.cli import main
+
+ONE = "task=table task.path=data.csv task.target=y ensemble=false"
+SGD = f"{ONE} optim=sgd optim.schedule=constant"
+
+
+def blobs(rows=300, inputs=2, apart=4.0):
+    generator, y = np.random.default_rng(0), np.arange(rows) % 2
+    x = generator.normal(size=(rows, inputs))
+    x[:, :2] += apart * y[:, None]
+    return pd.DataFrame(x).add_prefix("x").assign(y=np.array(["no", "yes"])[y])
+
+
+def wave(rows=300, noise=0.05):
+    generator = np.random.default_rng(0)
+    x = generator.uniform(-2, 2, (rows, 2))
+    y = np.sin(2 * x[:, 0]) + x[:, 1] + generator.normal(0, noise, rows)
+    return pd.DataFrame(x).add_prefix("x").assign(y=y)
+
+
+def trained(frame, line, **options):
+    frame.to_csv("data.csv", index=False)
+    return run(line, **options)[0]
+
+
+@pytest.fixture
+def diagnose(capsys):
+    """The text, and each finding's by its title."""
+
+    def call(*words, out="out"):
+        capsys.readouterr()
+        assert main(["diagnose", out, *words]) == 0
+        print(text := capsys.readouterr().out)
+        return text, dict(re.findall(r"^\d\. (.*)\n((?:   .*\n)+)", text, re.MULTILINE))
+
+    return call
+
+
+def remedied(finding):
+    """The results of the run, repeated with the finding's overrides."""
+    return run("out/config.yaml", *shlex.split(re.search("Try: (.*)", finding)[1]), out="again")[0]
+
+
+def lines(finding):
+    return {int(line) for line in re.findall(r"data\.csv, line (\d+)", finding)}
+
+
+def lines_tested():
+    return set(pd.read_csv("out/predictions.csv").query("split == 'test'")["row"])
+
+
+FAULTS = {
+    "Oscillating error": (wave(), f"{SGD} model.activation=tanh model.hidden=8 optim.lr=0.25 optim.momentum=0 train.batch_size=1", 0.5),
+    "Too high a rate": (wave(), f"{ONE} optim.lr=0.5 optim.schedule=constant", 0.5),
+    "Saturated hidden units": (wave(), f"{ONE} model.activation=sigmoid model.hidden=5 optim.lr=10 optim.weight_decay=0", 0.7),
+    "Too few examples for the weights": (wave(100).join(blobs(100, 60, 0).drop(columns="y").add_prefix("noise")), f"{ONE} optim.weight_decay=0 task.validation=0.3", 0.95),
+    "Overfitting": (wave(120, 1.0), f"{ONE} optim.weight_decay=0 train.epochs=1000 task.validation=0.4", 0.8),
+    "Underfitting": (wave(), f"{ONE} optim.lr=0.00001", 0.5),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("title", FAULTS)
+def test_a_planted_fault_is_found_and_its_override_helps(title, diagnose):
+    frame, line, share = FAULTS[title]
+    before = trained(frame, line)
+    _, found = diagnose()
+    assert float(remedied(found[title])["val_loss"]) < share * float(before["val_loss"])
+
+
+@pytest.mark.parametrize("model", ["", "model=rbf", "ensemble=true train.inner_folds=2 train.epochs=20"])
+@pytest.mark.parametrize("frame", [blobs(), wave()], ids=["classes", "values"])
+def test_a_healthy_run_has_no_finding_and_its_folder_is_only_read(frame, model, diagnose):
+    trained(frame, f"{ONE} {model}")
+    before = contents("out")
+    text, found = diagnose()
+    assert not found
+    assert "No findings." in text
+    assert contents("out") == before
+
+
+@pytest.mark.parametrize("kind", ["classes", "values"])
+def test_wrong_targets_are_named_by_line_but_never_a_test_row(kind, diagnose):
+    frame, planted = blobs() if kind == "classes" else wave(), np.arange(5, 300, 19)
+    wrong = frame.y[planted].map({"yes": "no", "no": "yes"}) if kind == "classes" else frame.y[planted] + 5
+    frame.loc[planted, "y"] = wrong
+    before = trained(frame, f"{ONE} optim.weight_decay=0 train.epochs=400")
+    finding = diagnose()[1]["Conflicting examples"]
+    assert set(planted + 2) & lines_tested()
+    assert lines(finding) == set(planted + 2) - lines_tested()
+    assert float(remedied(finding)["val_loss"]) < float(before["val_loss"])
+
+
+def test_rows_that_are_not_covered(diagnose):
+    frame = wave().assign(**{"serial no.": np.arange(300), "day": np.arange(300)})
+    frame.loc[240:, "serial no."] += 10**6
+    frame["serial no."] += np.random.default_rng(0).random(300)
+    frame[240:].to_csv("later.csv", index=False)
+    before = trained(frame[:240], f"{ONE} task.validation=later.csv task.drop=day optim.weight_decay=0")
+    finding = diagnose()[1]["Inputs that the training set does not cover"]
+    assert "serial no. is beyond its range" in " ".join(finding.split())
+    assert "later.csv, line" in finding
+    assert "and 40 more" in finding
+    assert diagnose("--all-rows")[0].count("later.csv, line") == 60
+    assert float(remedied(finding)["val_loss"]) < 0.5 * float(before["val_loss"])
+
+
+def test_test_rows_change_nothing(diagnose):
+    texts = []
+    for out, test in (("near", wave(50, 0.1)), ("far", wave(80) * -100)):
+        test.to_csv("test.csv", index=False)
+        trained(wave(), f"{ONE} task.test=test.csv optim.lr=0.5", out=out)
+        texts.append(diagnose(out=out)[0].replace(out, ""))
+    assert texts[0] == texts[1]
+
+
+def test_rbf_units_that_reach_no_row(diagnose):
+    before = trained(wave(), f"{ONE} model=rbf model.width=0.003")
+    finding = diagnose()[1]["Saturated hidden units"]
+    assert float(remedied(finding)["val_loss"]) < 0.2 * float(before["val_loss"])
+
+
+def test_a_diverged_run_and_the_command_that_mends_it(diagnose):
+    assert trained(wave(), f"{SGD} optim.lr=1000", status=1)["status"] == "diverged"
+    text, found = diagnose()
+    assert "stopped being finite" in found["Too high a rate"]
+    assert float(run(text.splitlines()[-1].removeprefix("mlpkit train"), out="again")[0]["val_r2"]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "sweep", ["optim.lr=0.01,0.7", "'optim.lr=interval(0.6,0.8)' hydra.sweeper.n_trials=2"]
+)
+def test_a_sweep_gives_its_chosen_trial_or_one_that_is_named(sweep, diagnose):
+    trained(wave(), f"-m {ONE} optim.schedule=constant model.hidden=16,17 {sweep} seed=0,1")
+    rows = table("out/results.csv")
+    assert diagnose()[0].startswith(f"Trial {facts()['chosen'][0]} of out")
+    worst = max(rows, key=lambda row: float(row["val_loss"]))
+    text, found = diagnose("--trial", worst["trial"])
+    assert "Too high a rate" in found
+    again = run(text.splitlines()[-1].removeprefix("mlpkit train"), out="again")
+    assert len(again) == 2
+    assert max(float(row["val_loss"]) for row in again) < 0.5 * float(worst["val_loss"])
+
+
+def test_folds_and_the_final_trial_that_holds_nothing_out(diagnose):
+    trained(blobs(), f"{ONE} task.folds=2 train.epochs=20")
+    assert "validation rows lie outside" in diagnose()[0]
+    text, found = diagnose("--trial", "2")
+    assert not found
+    assert "It takes validation rows" in text
+
+
+def test_pictures_are_named_by_file(diagnose):
+    generator = np.random.default_rng(0)
+    for number in range(80):
+        name = ["dark", "light"][(number % 2) ^ (number < 8)]
+        Path("photos", name).mkdir(parents=True, exist_ok=True)
+        pixels = generator.integers(0, 100, (6, 6), np.uint8) + 150 * (number % 2)
+        Image.fromarray(pixels).save(f"photos/{name}/{number}.png")
+    run("task=images task.path=photos task.size=6 task.test=0 ensemble=false train.epochs=20")
+    named = re.findall(r"(\d+)\.png", diagnose()[1]["Conflicting examples"])
+    assert sorted(map(int, named)) == list(range(8))
+
+
+def test_moved_and_changed_data(diagnose):
+    trained(wave(), FAULTS["Oscillating error"][1])
+    whole = diagnose()[1]
+    Path("data.csv").rename("moved here.csv")
+    text, found = diagnose()
+    assert "give --data" in " ".join(text.split())
+    assert list(found) == ["Oscillating error"]
+    text, found = diagnose("--data", "moved here.csv")
+    assert found == whole
+    assert run(text.splitlines()[-1].removeprefix("mlpkit train"), out="again")
+    wave(200).to_csv("data.csv", index=False)
+    assert "300 rows then, 200 now" in " ".join(diagnose()[0].split())
+
+
+def test_a_folder_s_code_runs_only_when_trusted(diagnose, capsys, monkeypatch):
+    run("task=points model=net train.epochs=10")
+    monkeypatch.delitem(sys.modules, "own_parts")
+    assert main(["diagnose", "out"]) == 2
+    assert "add --trust" in capsys.readouterr().err
+    assert "own_parts" not in sys.modules
+    assert "Passed" in diagnose("--trust")[0]
+
+
+def test_mistakes_get_one_line(capsys):
+    run("task=digits model.hidden=2 train.epochs=1")
+    for words, said in (
+        ("nowhere", "holds no run"),
+        ("out --trial 1", "trials 0 to 0"),
+        ("out --data a", "none"),
+    ):
+        capsys.readouterr()
+        assert main(["diagnose", *words.split()]) == 2
+        assert said in capsys.readouterr().err
+
+
+def test_help_does_not_wait_for_torch():
+    code = "import sys, mlpkit.cli\ntry: mlpkit.cli.main(['diagnose', '-h'])\nfinally: print('torch' in sys.modules)"
+    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "--trial" in out
+    assert out.endswith("False\n")
+
+
+def test_the_report_has_the_quick_checks(visit):
+    frame = blobs().replace({"yes": "<b>yes</b>"})
+    pd.concat([frame, frame[:8:2].assign(y="<b>yes</b>")]).to_csv("data.csv", index=False)
+    assert train(f"{ONE} task.test=0 tensorboard=none out=out") == 0
+    page = visit(Path("out/report.html"), PHONE)
+    assert page.locator(".finding h4").all_text_contents() == ["Conflicting examples"]
+    named = page.locator(".finding li").all_text_contents()
+    assert named[:2] == ["data.csv, line 2 (no)", "data.csv, line 302 (<b>yes</b>)"]
+    assert page.inner_text(".checklist pre") == "mlpkit diagnose out --trial 0"
+    assert not overflows(page)
+
+    assert train(f"{SGD} optim.lr=1e9 tensorboard=none out=lost") == 1
+    assert "optim.lr=0.01" in visit(Path("lost/report.html")).inner_text(".finding")

@@ -18,6 +18,7 @@ from mlpkit.engines.fused.cpu import CpuEngine
 from mlpkit.engines.reference import ReferenceEngine
 from mlpkit.engines.span import MOMENTS, Examples, Recipe, Rows, Span
 from mlpkit.networks import MLP, RBF, Population
+from mlpkit.networks.fields import tiles
 
 
 def job(
@@ -37,8 +38,8 @@ def job(
     table = torch.stack([torch.randperm(rows, generator=generator) for _ in range(members)]).int()
     chosen = torch.arange(members, dtype=torch.int32)
     span = Span(
-        weights=(uniform(members, population.size) - 0.5) * 0.4,
-        moments=uniform(members, MOMENTS[optimizer], population.size) * 0.01,
+        weights=population.connected(uniform(members, population.size) - 0.5) * 0.4,
+        moments=population.connected(uniform(members, MOMENTS[optimizer], population.size)) * 0.01,
         steps=chosen.long() + 3,
         rows=Rows(table, rows - chosen, chosen),
         keys=torch.randint(2**31, (members, epochs), generator=generator, dtype=torch.int32),
@@ -79,6 +80,8 @@ NETWORKS = [
     (lambda: MLP([203, 30, 1], "tanh", "linear", dropout=0.5), "sse"),
     (lambda: MLP([128, 64, 128, 7], "sigmoid", "tanh"), "sse"),
     (lambda: MLP([97, 45], output="sigmoid", input_dropout=0.1), "cross_entropy"),
+    (lambda: MLP([704, 3, 2], "tanh", dropout=0.1), "sse"),
+    (lambda: MLP([40, 9, 3], fields=tiles((5, 8), (2, 3))), "sse"),
     (lambda: RBF([2, 37, 3]), "sse"),
     (lambda: RBF([29, 5, 11], "softmax"), "cross_entropy"),
 ]
@@ -142,6 +145,43 @@ def test_bits_depend_on_neither_neighbours_nor_span_nor_threads(build, loss, bat
             alone = dataclasses.replace(alone, weights=one.weights, moments=one.moments, steps=one.steps)
         same_bits((alone.weights[0], alone.moments[0]), (together[0][member], together[1][member]))
         same_bits(engine.score(alone.weights, alone.rows, {})[0], together[5][member])
+
+
+@pytest.mark.parametrize(("optimizer", "batch_size", "parts"), [("sgd", 9, 3), ("adam", 290, 2)])
+@pytest.mark.parametrize(("build", "loss"), NETWORKS)
+def test_a_team_gives_the_bits_of_one_thread(build, loss, optimizer, batch_size, parts, threads):
+    arguments, span = job(build(), loss, optimizer, batch_size, rows=300, members=1, dtype=torch.float32)
+    engine = CpuEngine(*arguments)
+    threads(1)
+    alone = outcome(engine, span)
+    threads(parts)
+    engine.training.most_parts = engine.scoring.most_parts = parts
+    same_bits(outcome(engine, span), alone)
+
+
+def test_only_wide_batches_get_a_team():
+    def most_parts(sizes, batch_size):
+        return CpuEngine(*job(MLP(sizes), batch_size=batch_size, rows=256)[0]).training.most_parts
+
+    assert most_parts([2, 32, 10], 256) == most_parts([256, 512, 512, 10], 1) == 1
+    assert most_parts([256, 512, 512, 10], 256) > 2
+
+
+@pytest.mark.parametrize("optimizer", MOMENTS)
+@pytest.mark.parametrize("batch_size", [1, 9, 290])
+@pytest.mark.parametrize("options", [{}, {"input_dropout": 0.2}])
+def test_skipping_zero_inputs_changes_no_bit(options, batch_size, optimizer, monkeypatch, threads):
+    network = MLP([203, 79, 5], **options)
+    arguments, span = job(network, "sse", optimizer, batch_size, rows=300, members=1, dtype=torch.float32)
+    x = arguments[2].x
+    x[x < 0.45], x[7], x[8] = 0, 0, -0.1
+    skipping = CpuEngine(*arguments)
+    skipping.training.most_parts = 2
+    threads(2)
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.sparse.MOST_FILLED", 0)
+    whole = CpuEngine(*arguments)
+    assert skipping.training.layers["sparse"].any() and not whole.training.layers["sparse"].any()
+    same_bits(outcome(skipping, span), outcome(whole, span))
 
 
 def test_tensors_that_are_views_are_updated_too():

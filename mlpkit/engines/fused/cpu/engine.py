@@ -1,30 +1,37 @@
 """Hands a population's members to threads."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mlpkit.engines.fused.cpu import sparse, team
 from mlpkit.engines.fused.cpu.kernel import compiled
-from mlpkit.engines.fused.cpu.layout import ADAM, SGD, SOON, WINDOW, Layout, apart
+from mlpkit.engines.fused.cpu.layout import ADAM, SGD, Layout, Memory, apart
 from mlpkit.engines.span import Examples, Recipe, Rows, Span
 from mlpkit.networks import Population
 from mlpkit.networks.network import cut
 
 NEAR_BYTES = 2**18  # More data than this is not in a core's own cache.
+REST = 10  # Calls without teams, after one that found too few free cores.
 
 
 class CpuEngine:
-    """Each thread takes whole members, one after another, so a member's bits depend on nothing but itself."""
+    """Each team, most often of one thread, takes whole members, so a member's bits depend on itself alone."""
 
     def __init__(self, population: Population, recipe: Recipe, examples: Examples) -> None:
         self.examples = [_array(t) for t in (examples.x, examples.targets, examples.weight, examples.labels)]
         x, targets, _, labels = self.examples
         self.reach = _array(population.connected(examples.x.new_ones(population.size)))
+        self.resting = 0
         self.kernel = compiled(x.dtype)
-        self.training = Layout(population, recipe, x.dtype, learning=True)
-        self.scoring = Layout(population, recipe, x.dtype, learning=False)
+        index = sparse.index(x)
+        self.examples += index or ()
+        self.training, self.scoring = (
+            Layout(population, recipe, x.dtype, learning, sparse=bool(index)) for learning in (True, False)
+        )
         for job in (self.training.job, self.scoring.job):
             job["cross_entropy"], job["cut"] = recipe.loss == "cross_entropy", cut(recipe.output)
             job["classifying"] = labels.min() >= 0
@@ -58,21 +65,39 @@ class CpuEngine:
         shared = [_array(t) for t in (weights, rows.table, rows.counts, rows.chosen, scores, *learning)]
         counter, stop = apart(np.zeros(1, np.int64)), apart(np.zeros(1, np.int64))
 
-        def work() -> None:
+        threads = torch.get_num_threads()
+        teams = max(1, min(threads, len(weights)))
+        parts = 1 if self.resting else min(threads // teams, layout.most_parts)
+
+        def work(own: Memory, part: int) -> float:
+            """The CPU's seconds."""
             # Momentum decays through the denormals, which are slow. This setting is the thread's own.
             torch.set_flush_denormal(True)
-            job, layers, _tables, memory = layout.allocate(self.examples)
-            order = np.zeros(WINDOW + SOON + 16, np.int32)
-            self.kernel(job, layers, memory, order, counter, stop, self.reach, *shared)
+            started, mine = (
+                time.thread_time(),
+                (own.job, own.layers.copy(), own.reals, own.order, own.signals),
+            )
+            try:
+                self.kernel(*mine, part, counter, stop, self.reach, *shared)
+            finally:
+                if not part:
+                    own.signals[0] = team.OVER
+            return time.thread_time() - started
 
         # Even one member gets a thread, so that this one is free to hear Ctrl-C.
-        threads = max(1, min(torch.get_num_threads(), len(weights)))
-        with ThreadPoolExecutor(threads, "mlpkit") as pool:
+        with ThreadPoolExecutor(teams * parts, "mlpkit") as pool:
             try:
-                for worker in [pool.submit(work) for _ in range(threads)]:
-                    worker.result()
+                memories, started = (
+                    [layout.allocate(self.examples, parts) for _ in range(teams)],
+                    time.perf_counter(),
+                )
+                workers = [pool.submit(work, own, part) for own in memories for part in range(parts)]
+                busy = sum(worker.result() for worker in workers) / len(workers)
             finally:
                 stop[0] = 1
+        # A team waits for whichever thread has lost its core, so on a crowded machine it is slower than one.
+        crowded = parts > 1 and busy + 0.01 < 0.7 * (time.perf_counter() - started)
+        self.resting = REST if crowded else max(self.resting - 1, 0)
         return scores
 
 

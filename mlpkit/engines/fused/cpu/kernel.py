@@ -25,13 +25,20 @@ Array = np.ndarray
 
 def _define(version: str) -> Callable[..., None]:
     def work(
-        jobs: Array, layers: Array, memory: Array, order: Array, counter: Array, stop: Array, reach: Array,
+        jobs: Array, layers: Array, memory: Array, order: Array, signals: Array, part: int,
+        counter: Array, stop: Array, reach: Array,
         weights: Array, table: Array, counts: Array, chosen: Array, scores: Array,
         moments: Array, steps: Array, keys: Array, rates: Array, settings: Array, history: Array,
     ) -> None:  # fmt: skip
-        """Take members until none is left or `stop` is set. Scoring is one epoch without learning."""
+        """Take members until none is left or `stop` is set. Scoring is one epoch without learning.
+
+        Any `part` but 0 only helps that thread of its team.
+        """
         version  # noqa: B018 (Numba's cache is keyed by what a function captures.)
         job, inputs = jobs[0], layers[0]
+        if part:
+            passes.assist(job, inputs, order, signals, part)
+            return
         if job.fields:
             passes.load(job, inputs, REACH, reach)
         while True:
@@ -58,7 +65,7 @@ def _define(version: str) -> Callable[..., None]:
                     job.rate, job.shrink = rate, 1 - rate * decay
                     power1, power2 = momentum ** float(steps[member]), job.exact_beta2 ** float(steps[member])
                     steps[member] += (count + job.batch_size - 1) // job.batch_size
-                if in_runs:
+                if in_runs and not job.narrow:
                     lookahead.prepare(job)
                 job.loss = job.right = 0
                 position = batch_end = window = window_end = 0
@@ -78,10 +85,11 @@ def _define(version: str) -> Callable[..., None]:
                         window, window_end = position, min(position + WINDOW, count)
                         passes.arrange(job, order, rows, count, window, window_end - window)
                     job.action = job.optimizer if end >= batch_end else GATHER
+                    job.at, job.position, job.rows = position - window, position, end - position
                     if in_runs:
-                        passes.present_run(job, inputs, order, position - window, position, end - position)
+                        passes.present_run(job, inputs, order)
                     else:
-                        passes.present(job, inputs, order, position - window, position, end - position)
+                        passes.present(job, inputs, order, signals)
                     position = end
                 scores[member, epoch, 0], scores[member, epoch, 1] = job.loss / count, job.right / count
                 if len(history):
@@ -119,10 +127,11 @@ def compiled(real: np.dtype) -> Callable[..., None]:
     def array(kind: Any, dimensions: int = 1) -> numba.types.Array:
         return numba.types.Array(numba.from_dtype(np.dtype(kind)), dimensions, "C")
 
-    own = array(job_type(real)), array(layer_type(real)), array(real), array("i4"), array("i8"), array("i8")
+    own = array(job_type(real)), array(layer_type(real)), array(real), array("i4"), array("i8")
+    common = numba.int64, array("i8"), array("i8"), array(real)
     scoring = array(real, 2), array("i4", 2), array("i4"), array("i4"), array(real, 3)
     learning = array(real, 3), array("i8"), array("i4", 2), array("f8", 2), array("f8", 2), array(real, 3)
     with event.install_listener("numba:compile", _Announcer()):
-        kernel.compile((*own, array(real), *scoring, *learning))
+        kernel.compile((*own, *common, *scoring, *learning))
     kernel.disable_compile()
     return kernel

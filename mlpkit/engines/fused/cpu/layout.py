@@ -1,4 +1,4 @@
-"""Where one thread keeps the member that it is working on, and the records that tell the kernel so.
+"""Where a thread keeps the member that it is working on, and the records that tell the kernel so.
 
 The weights fill one plane of memory. Their moments and gradient fill further planes, laid out alike. Each
 layer then has a few matrices, with a row for each example of a tile: as many as are worked on at once.
@@ -7,10 +7,12 @@ layer then has a few matrices, with a row for each example of a tile: as many as
 import functools
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from mlpkit.engines import chance
+from mlpkit.engines.fused.cpu.team import APART
 from mlpkit.engines.fused.cpu.values import VECTOR_BYTES
 from mlpkit.engines.fused.rules import KINDS
 from mlpkit.engines.span import Recipe
@@ -22,9 +24,13 @@ REACH = 4  # With receptive fields, this plane is 1 where a weight exists.
 GAUSSIAN = len(KINDS)
 WINDOW = 1024  # Rows put in order at once.
 SOON = 12  # Rows between asking memory for one and using it.
-TILE_BYTES = 2**18  # For a tile of the widest layer.
-X, TARGETS, WEIGHT, LABELS = range(4)  # The rows of `job.examples`.
+# Of the widest layer: a tile's rows, and those that go through the network together.
+TILE_BYTES, CHUNK_BYTES = 2**21, 2**17
+SLAB = 64  # Rows whose gradient is summed in registers.
+X, TARGETS, WEIGHT, LABELS, STARTS, COLUMNS = range(6)  # The rows of `job.examples`.
+BY_ROW = ("values", "deltas", "kept", "passed")  # A layer's matrices with a row for each example.
 SCORING_TILE = 48
+TEAM_MARGIN = 2
 POINTER = np.dtype(np.uintp).itemsize
 LINE = 64
 RBF_NAMES = (("centres", "log_widths"), ("weight", "bias"))
@@ -38,15 +44,17 @@ def _record(**fields: tuple[type | np.dtype, str]) -> np.dtype:
 def job_type(real: np.dtype) -> np.dtype:
     """What all layers share. The kernel updates it as it goes.
 
-    `run` is the most examples in a run of `lookahead`, or 0. `far` says that x is worth prefetching.
+    `run` is the most examples in a run of `lookahead`, or 0; a `narrow` first layer does without. `far` says that
+    x is worth prefetching. A tile is `rows` rows from `at` in the order and `position` in the epoch, and is
+    `carried` if earlier tiles of its batch have left their gradient.
     """
     return _record(
-        examples=(np.uint64, "examples"),
+        examples=(np.uint64, "examples lists"),
         lookahead=(np.uint64, "momenta responses overlaps by_weights by_momenta past scaled"),
-        sizes=(np.int64, "depth plane tile run batch_size most_unshuffled"),
+        sizes=(np.int64, "depth plane tile chunk slab parts run narrow batch_size most_unshuffled"),
         choices=(np.int64, "optimizer cross_entropy classifying learning far fields"),
         exact=(np.float64, "exact_beta2 epsilon"),
-        tile=(np.int64, "action carried"),  # `carried`: earlier tiles of the batch have left their gradient.
+        tile=(np.int64, "at position rows phase action carried"),
         totals=(np.float64, "loss"),
         counts=(np.int64, "right"),
         step=(real, "rate momentum penalty beta2 rest1 rest2 shrink size floor share cut"),
@@ -63,17 +71,30 @@ def layer_type(real: np.dtype) -> np.dtype:
     """
     return _record(
         matrices=(np.uint64, "weights biases values passed kept deltas"),
-        shape=(np.int64, "units length transposed activation"),
+        shape=(np.int64, "units length transposed sparse activation"),
         flattened=(np.int64, "weights_at biases_at"),
         dropout=(np.int32, "index drop_below"),
         scale=(real, "scale"),
     )
 
 
+class Memory(NamedTuple):
+    """What one team works in."""
+
+    job: np.ndarray
+    layers: np.ndarray
+    tables: np.ndarray  # The addresses of the matrices' rows.
+    reals: np.ndarray
+    order: np.ndarray
+    signals: np.ndarray
+
+
 class Layout:
     """The plan for `learning`, or for scoring. Until `allocate`, addresses count from 0."""
 
-    def __init__(self, population: Population, recipe: Recipe, real: np.dtype, learning: bool) -> None:
+    def __init__(
+        self, population: Population, recipe: Recipe, real: np.dtype, learning: bool, sparse: bool
+    ) -> None:
         network = population.template
         assert isinstance(network, Network)
         self.real, self.lanes = real, VECTOR_BYTES // real.itemsize
@@ -83,7 +104,7 @@ class Layout:
         self.layers = layers = np.zeros(len(network.sizes), layer_type(real))
         job = self.job[0]
         job["depth"], job["learning"] = len(layers) - 1, learning
-        job["examples"] = self._table([0] * 4)
+        job["examples"] = self._table([0] * (COLUMNS + 1))
         layers["index"], layers["units"] = range(len(layers)), network.sizes
         layers["length"] = -(-layers["units"] // self.lanes) * self.lanes
         layers["activation"] = KINDS[network.activation] if isinstance(network, MLP) else GAUSSIAN
@@ -107,9 +128,12 @@ class Layout:
             self.used *= REACH + int(job["fields"])
 
         # Where a batch is cut into tiles decides its rounding, so that depends on the network alone.
-        most = int(np.clip(TILE_BYTES // real.itemsize // layers["length"].max(), 32, 256)) // 16 * 16
+        widest = real.itemsize * layers["length"].max()
+        most = SLAB * int(np.clip(TILE_BYTES // widest // SLAB, 1, 256 // SLAB))
+        job["chunk"] = max(CHUNK_BYTES // widest // 12, 2) * 12
         job["batch_size"] = recipe.batch_size if learning else min(most, SCORING_TILE)
         job["tile"] = min(job["batch_size"], most)
+        job["slab"] = -(-job["tile"] // -(-job["tile"] // SLAB))
         # Within one batch, order matters only to dropout, and memory is quicker to read in order.
         job["most_unshuffled"] = np.iinfo(np.int64).max
         if learning and recipe.shuffle:
@@ -117,13 +141,30 @@ class Layout:
         online = learning and (recipe.optimizer, recipe.batch_size) == ("sgd", 1)
         if online and isinstance(network, MLP) and not network.fields:
             self._look_ahead(job, layers[0], layers[1])
+        if sparse and isinstance(network, MLP) and layers["transposed"][1]:
+            layers["sparse"][1] = True
+            job["lists"] = self._matrix(layers["units"][0], max(job["slab"], job["run"]) + 1)
         for layer in layers:
-            for name in ("values", "deltas", "kept", "passed"):
+            for name in BY_ROW:
                 same = name == "passed" and not layer["drop_below"]
                 layer[name] = layer["values"] if same else self._matrix(job["tile"], layer["length"])
 
-    def allocate(self, examples: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
-        """A thread's own job, layers, tables of rows, and zeroed memory that starts on a cache line."""
+    @functools.cached_property
+    def most_parts(self) -> int:
+        """The largest team whose threads would each work well longer than they wait for each other's results.
+
+        Times are ns a tile, for cores that share no cache.
+        """
+        job, units = self.job[0], self.layers["units"]
+        if job["run"]:
+            return 1
+        weights, rows = int(units[:-1] @ units[1:]), int(job["tile"])
+        work = rows * weights * (0.06 if job["learning"] else 0.025)
+        waiting = 4000 + job["learning"] * (rows * units[1:].sum() + weights / 2 * rows / job["batch_size"])
+        return int(max(1, min(rows // 8, work / (TEAM_MARGIN * waiting))))
+
+    def allocate(self, examples: Sequence[np.ndarray], parts: int) -> Memory:
+        """For a team of `parts` threads. The reals are zeroed, and start on a cache line."""
         memory = np.zeros(self.used + LINE, np.uint8)
         memory = memory[-memory.ctypes.data % LINE :][: self.used].view(self.real)
         tables = np.array(self.rows, np.uintp) + memory.ctypes.data
@@ -133,12 +174,18 @@ class Layout:
             for name, (kind, *_) in (records.dtype.fields or {}).items():
                 if kind == np.uint64:
                     records[name] += tables.ctypes.data
-        return job, layers, tables, memory
+        job["parts"] = parts
+        order, signals = np.zeros(WINDOW + SOON + 16, np.int32), np.zeros(2 * APART * parts, np.int64)
+        return Memory(job, layers, tables, memory, order, signals)
 
     def _look_ahead(self, job: np.void, inputs: np.void, first: np.void) -> None:
         """Longer runs visit the weights less often, but need more products of their examples."""
         fan_in, units = int(inputs["units"]), int(first["units"])
         if fan_in < 16 or fan_in * units < 2048:  # Single updates of so few weights are as quick.
+            return
+        in_place = fan_in == inputs["length"] and not inputs["drop_below"]
+        if units <= 4 and in_place and not first["transposed"]:
+            job["run"], job["tile"], job["narrow"] = 48, 48, True
             return
         job["run"] = job["tile"] = run = 6 if units < 6 else 12 if min(fan_in, units) < 24 else 24
         down = inputs if first["transposed"] else first

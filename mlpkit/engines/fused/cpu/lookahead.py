@@ -9,8 +9,18 @@ run starts. Those, and the W and M that it ends with, are matrix products: limit
 updates are limited by the cache.
 """
 
+from mlpkit.engines.fused.cpu import sparse
 from mlpkit.engines.fused.cpu.functions import rules
-from mlpkit.engines.fused.cpu.products import SHORT_SIDE, along, cells, dot_product, down, multiply, prefetch
+from mlpkit.engines.fused.cpu.products import (
+    ONE_ROW,
+    SHORT_SIDE,
+    along,
+    cells,
+    dot_product,
+    down,
+    multiply,
+    prefetch,
+)
 from mlpkit.engines.fused.cpu.staging import Count, Record, blocks, loop, staged, subroutine, vectors
 from mlpkit.engines.fused.cpu.values import REGISTERS, Matrix, Value, minimum, now, value
 
@@ -49,7 +59,7 @@ def weigh(job: Record, layer: Record, t: Value) -> None:
     by_weight, by_momentum = responses[t][BY_WEIGHT], responses[t][BY_MOMENTUM]
     sums, by_weights, by_momenta, past = layer.values[0], job.by_weights[t], job.by_momenta[t], job.past
     for j, width in blocks(layer.length, vectors(8, 4, 2, 1)):
-        (block,) = multiply(along(job.overlaps, t), 1, past, j, width, t)
+        (block,) = multiply(along(job.overlaps, t), 1, past, j, width, loop(t))
         for index, correction in enumerate(block):
             at = j + index * now.lanes
             wx, mx = (by_weights + at).load(now.lanes), (by_momenta + at).load(now.lanes)
@@ -64,9 +74,16 @@ def remember(job: Record, layer: Record, t: Count) -> None:
 
 @subroutine
 def catch_up(
-    job: Record, weights: Matrix, a: Matrix, b: Matrix, rows: Value, length: Value, steps: Value
+    job: Record,
+    weights: Matrix,
+    a: Matrix,
+    b: Matrix,
+    rows: Value,
+    length: Value,
+    steps: Value,
+    skipping: bool,
 ) -> None:
-    """Take `steps` steps at once, whose gradients are g_s[i, :] = a[s, i] b[s, :]."""
+    """Take `steps` steps at once, whose gradients are g_s[i, :] = a[s, i] b[s, :]. It is `skipping` the zeros of a."""
     responses, plane, scaled = job.responses, job.plane, job.scaled
     padded = (rows + (now.lanes - 1)) & -now.lanes
     for s in loop(steps):
@@ -78,10 +95,12 @@ def catch_up(
             target[2 * at] = (numbers * to_weight).pick(lanes, numbers * to_momentum)
 
     last = responses[steps]
-    for i, height in blocks(rows, (3, 2, 1), even=True):
-        for j, width in blocks(length, vectors(4, 2, 1) if REGISTERS == 32 else vectors(2, 1)):
+    widths = ONE_ROW[1:] if skipping or REGISTERS == 32 else (2, 1)
+    for i, height in blocks(rows, (1,) if skipping else (3, 2, 1), even=True):
+        for j, width in blocks(length, vectors(*widths)):
             prefetch(weights + i, height, j, width, (0, plane))
-            block = multiply(down(scaled, 2 * i), 2 * height, b, j, width, steps)
+            shown = sparse.rows_with(job, i) if skipping else loop(steps)
+            block = multiply(down(scaled, 2 * i), 2 * height, b, j, width, shown)
             ww, wm, mw, mm = (last[of + by] for of in (0, OF_MOMENTUM) for by in (BY_WEIGHT, BY_MOMENTUM))
             momenta = (one for row in block[1::2] for one in row)
             for (place, change), gain in zip(cells(weights + i, j, block[::2]), momenta, strict=True):

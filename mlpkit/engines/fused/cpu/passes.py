@@ -3,15 +3,19 @@
 `inputs` is the first of a thread's layers, and `inputs + n` the n-th after it.
 """
 
+from functools import partial
+
 from mlpkit.engines import chance
-from mlpkit.engines.fused.cpu import lookahead, products, units, updates
-from mlpkit.engines.fused.cpu.layout import GAUSSIAN, LABELS, SOON, TARGETS, WEIGHT, X
+from mlpkit.engines.fused.cpu import lookahead, products, sparse, team, units, updates
+from mlpkit.engines.fused.cpu.layout import BY_ROW, GATHER, GAUSSIAN, LABELS, SOON, TARGETS, WEIGHT, X
 from mlpkit.engines.fused.cpu.staging import (
     Count,
     Record,
+    Variable,
     blocks,
     either,
     loop,
+    pieces,
     staged,
     subroutine,
     vectors,
@@ -40,7 +44,7 @@ def claim(job: Record, counter: Address, step: Value) -> Value:
 
 @staged
 def is_set(job: Record, flag: Address) -> Value:
-    return Value(now.builder.load_atomic(flag.ir, "monotonic", 8, typ=INT64))
+    return team.read(flag)
 
 
 @staged
@@ -93,31 +97,101 @@ def arrange(job: Record, order: Address, rows: Address, count: Value, start: Val
 
 
 @staged
-def present(job: Record, inputs: Record, order: Address, at: Value, position: Value, rows: Value) -> None:
-    """Show the network the rows that `order` lists from `at` on, and learn from them if `job.learning`."""
-    for single in either((rows == 1) & (job.carried == 0)):
-        _present(job, inputs, order + at, position, value(0), 1 if single else rows)
+def present(job: Record, inputs: Record, order: Address, signals: Address) -> None:
+    """Show the network the tile that `job` describes, and learn from it if `job.learning`."""
+    for single in either((job.rows == 1) & (job.carried == 0)):
+        if single:
+            _present_one(job, inputs, order + job.at, job.position, value(0))
+            continue
+        for phase in loop(value(2)):
+            job.phase = phase
+            team.lead(job, signals, partial(_take_part, job, inputs, order))
 
 
 @staged
-def present_run(job: Record, inputs: Record, order: Address, at: Value, position: Value, rows: Value) -> None:
-    """As `present` on each row in turn, but with the first layer's weights left to `lookahead`."""
-    first = inputs + 1
-    _fetch(job, inputs, order + at, rows)
-    _drop(job, inputs, position, rows)
-    _forward(inputs, first, first.weights, job.by_weights, rows)
-    _forward(inputs, first, job.momenta, job.by_momenta, rows)
-    lookahead.overlap(job, inputs, rows)
-    for t in loop(rows):
-        lookahead.weigh(job, first, t)
-        _present(job, inputs, order + at + t, position + t, value(1), 1)
-        lookahead.remember(job, first, t)
-    lookahead.catch_up(job, first.weights, *_sides(inputs, first, job.past), rows)
+def assist(job: Record, inputs: Record, order: Address, signals: Address, part: Value) -> None:
+    """Help the thread that calls `present`."""
+    team.follow(signals, part, partial(_take_part, job, inputs, order))
 
 
 @subroutine
-def _present(job: Record, inputs: Record, order: Address, position: Value, skip: Value, rows: Count) -> None:
+def _take_part(job: Record, inputs: Record, order: Address, part: Value) -> None:
+    """Phase 0 takes some rows through the network and back. Phase 1 updates some weights from all rows."""
+    order, rows = order + job.at, job.rows
+    for through in either(job.phase == 0):
+        if through:
+            first, stop = _share(job, part, rows)
+            for start, count in pieces(stop, job.chunk, first):
+                _move_rows(job, inputs, start)
+                _through(job, inputs, order + start, job.position + start, value(0), count)
+                _move_rows(job, inputs, -start)
+            continue
+        for start, count in pieces(rows * job.learning, job.slab):
+            action = where(start + count < rows, GATHER, job.action)
+            _move_rows(job, inputs, start)
+            _learn(job, inputs, order + start, part, value(0), count, action, job.carried | start)
+            _move_rows(job, inputs, -start)
+        with when(part == job.parts - 1):
+            units.tally(job, inputs + job.depth, order, rows)
+
+
+def _share(job: Record, part: Count, total: Value) -> tuple[Count, Value]:
+    """Where a part's rows begin and end, of `total`. A part known when compiling is the only one."""
+    if isinstance(part, int):
+        return 0, total
+    each = Variable(total)
+    with when(job.parts > 1):
+        each.set((total + 4 * job.parts - 1) // (4 * job.parts) * 4)
+    return minimum(part * each.get(), total), minimum((part + 1) * each.get(), total)
+
+
+def _move_rows(job: Record, inputs: Record, rows: Value) -> None:
+    """Make this thread's view of each layer's matrices begin that many rows later."""
+    with when(rows != 0):
+        for index in loop(job.depth + 1):
+            for name in BY_ROW:
+                setattr(inputs + index, name, getattr(inputs + index, name) + rows)
+
+
+@staged
+def present_run(job: Record, inputs: Record, order: Address) -> None:
+    """Show the tile's rows one at a time, with fewer visits to the first layer's weights than that would take."""
+    first, order, position, rows = inputs + 1, order + job.at, job.position, job.rows
+    _fetch(job, inputs, order, rows)
+    _drop(job, inputs, position, rows)
+    for narrow in either(job.narrow != 0):
+        if narrow:
+            x = inputs.passed
+            products.dot_product(first.values, x, first.weights, 1, first.units, inputs.length)
+            for t in loop(rows):
+                _present_one(job, inputs, order + t, position + t, value(1))
+                soon = job.examples[X] + order[t + 3].to(INT64) * inputs.units
+                updates.update_and_weigh(job, first, x[t], x[minimum(t + 1, rows - 1)], soon, inputs.length)
+            continue
+        for weights, sums in ((first.weights, job.by_weights), (job.momenta, job.by_momenta)):
+            _forward(job, inputs, first, weights, sums, order, rows)
+        lookahead.overlap(job, inputs, rows)
+        for t in loop(rows):
+            lookahead.weigh(job, first, t)
+            _present_one(job, inputs, order + t, position + t, value(1))
+            lookahead.remember(job, first, t)
+        for skipping in either(first.sparse != 0):
+            if skipping:
+                sparse.list_rows(job, order, rows, value(0), inputs.units)
+            lookahead.catch_up(job, first.weights, *_sides(inputs, first, job.past), rows, skipping)
+
+
+@subroutine
+def _present_one(job: Record, inputs: Record, order: Address, position: Value, skip: Value) -> None:
     """The caller sees to the weights of the first `skip` layers."""
+    _through(job, inputs, order, position, skip, 1)
+    with when(job.learning != 0):
+        _learn(job, inputs, order, 0, skip, 1, job.action, value(0))
+    units.tally(job, inputs + job.depth, order, 1)
+
+
+def _through(job: Record, inputs: Record, order: Address, position: Value, skip: Value, rows: Count) -> None:
+    """Find each layer's values and, if learning, its deltas."""
     depth = job.depth
     with when(skip == 0):
         _fetch(job, inputs, order, rows)
@@ -126,23 +200,35 @@ def _present(job: Record, inputs: Record, order: Address, position: Value, skip:
         for radial in either(layer.activation == GAUSSIAN):
             with when(index >= skip):
                 _drop(job, below, position, rows)
-                _forward(below, layer, layer.weights, layer.values, rows, radial)
+                _forward(job, below, layer, layer.weights, layer.values, order, rows, radial)
             with when(index < depth - 1):
                 (units.gaussians if radial else units.activate)(layer, rows)
     units.judge(job, inputs + depth, order, rows)
     for step in loop((depth - 1) * job.learning):
         _backward(inputs + (depth - 1 - step), inputs + (depth - step), rows)
-    for index in loop(depth * job.learning):
+
+
+def _learn(
+    job: Record, inputs: Record, order: Address, part: Count, skip: Value, rows: Count, *how: Value
+) -> None:
+    """Update a part's share of each layer's weights. `how` is the action, and whether a gradient is carried."""
+    for index in loop(job.depth):
         below, layer = inputs + index, inputs + (index + 1)
         gaussian = layer.activation == GAUSSIAN
         with when(index >= skip):
-            sides = _sides(below, layer, layer.deltas)
+            a, b, height, length = _sides(below, layer, layer.deltas)
+            first, stop = _share(job, part, height)
             for radial in either(gaussian):
-                updates.update(job, layer.weights, *sides, rows, "centres" if radial else "weights")
-        deltas = where(gaussian, layer.kept, layer.deltas)
-        updates.update(job, layer.biases, deltas, deltas, 1, layer.length, rows, "biases")
-    with when(job.fields != 0):
-        updates.confine(job, (inputs + 1).weights, *_sides(inputs, inputs + 1, inputs.deltas)[2:])
+                for skipping in [False] if radial or isinstance(rows, int) else either(layer.sparse != 0):
+                    if skipping:
+                        sparse.list_rows(job, order, rows, first, stop)
+                    kind = "centres" if radial else "sparse" if skipping else "weights"
+                    updates.update(job, layer.weights, a, b, first, stop, length, rows, *how, kind)
+            with when((job.fields != 0) & (index == 0)):
+                updates.confine(job, layer.weights, first, stop, length)
+        with when(value(part) == 0):
+            deltas = where(gaussian, layer.kept, layer.deltas)
+            updates.update(job, layer.biases, deltas, deltas, 0, 1, layer.length, rows, *how, "biases")
 
 
 @subroutine
@@ -176,13 +262,18 @@ def _drop(job: Record, layer: Record, position: Value, rows: Count) -> None:
 
 
 def _forward(
-    below: Record, layer: Record, weights: Matrix, sums: Matrix, rows: Count, radial: bool = False
-) -> None:
+    job: Record, below: Record, layer: Record, weights: Matrix, sums: Matrix, order: Address, rows: Count,
+    radial: bool = False,
+) -> None:  # fmt: skip
     for transposed in [True] if radial else either(layer.transposed != 0):
-        if transposed:
-            products.spread_product(sums, below.passed, weights, rows, layer.length, below.units, radial)
-        else:
+        if not transposed:
             products.dot_product(sums, below.passed, weights, rows, layer.units, below.length)
+            continue
+        for skipping in [False] if radial else either(layer.sparse != 0):
+            if skipping:
+                sparse.product(job, sums, below.passed, weights, order, value(rows), layer.length)
+            else:
+                products.spread_product(sums, below.passed, weights, rows, layer.length, below.units, radial)
 
 
 def _backward(below: Record, layer: Record, rows: Count) -> None:

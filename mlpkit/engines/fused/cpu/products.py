@@ -4,17 +4,18 @@ Rows are padded with zeros to whole vectors, and `length` is a padded row's. Bet
 and `dot_product` multiply by a layer's weights or their transpose, whichever way the weights lie.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import TypeVar
 
-from mlpkit.engines.fused.cpu.staging import Count, Variable, blocks, loop, subroutine, vectors
+from mlpkit.engines.fused.cpu.staging import Count, Variable, blocks, loop, pieces, subroutine, vectors, when
 from mlpkit.engines.fused.cpu.values import REGISTERS, Address, Matrix, Value, now, zeros
 
 # A block's sums fill most registers: 4 rows by 3 or 4 vectors, or one row by 8 to hide the adder's latency.
 LONG_SIDE = (4, 3, 2, 1)
 SHORT_SIDE = (4, 3, 2, 1) if REGISTERS == 32 else (3, 2, 1)
 ONE_ROW = (8, 4, 2, 1)
+DEEPEST = 128  # Rows of weights whose columns in one block stay in the nearest cache.
 
 Cell = TypeVar("Cell", Value, Variable)
 Term = Callable[
@@ -33,12 +34,12 @@ def _squared_distance(a: Value, b: Value, row: int, column: int) -> Value:
 
 
 def multiply(
-    number: Callable[[Count, int], Value], height: int, b: Matrix, start: Count, width: int, depth: Count,
-    term: Term = times,
+    number: Callable[[Count, int], Value], height: int, b: Matrix, start: Count, width: int, ks: Iterable[Count],
+    term: Term = times, onto: list[list[Variable]] | None = None,
 ) -> list[list[Value]]:  # fmt: skip
-    """A block of Σ_k number(k, row) b[k, start : start + width], as rows of vectors."""
-    sums = [[new_sum() for _ in range(0, width, now.lanes)] for _ in range(height)]
-    for k in loop(depth):
+    """A block of Σ_k number(k, row) b[k, start : start + width], as rows of vectors. `ks` is a loop."""
+    sums = onto or new_block(height, width)
+    for k in ks:
         right = [place.load(now.lanes) for place in columns(b[k] + start, width)]
         for row in range(height):
             left = number(k, row)
@@ -59,6 +60,10 @@ def down(a: Matrix, start: Count) -> Callable[[Count, int], Value]:
 
 def new_sum() -> Variable:
     return Variable(-zeros(now.lanes))  # Adding to -0 changes nothing, so the compiler can leave it out.
+
+
+def new_block(height: int, width: int) -> list[list[Variable]]:
+    return [[new_sum() for _ in range(0, width, now.lanes)] for _ in range(height)]
 
 
 def columns(start: Address, width: int) -> list[Address]:
@@ -83,12 +88,32 @@ def spread_product(
     c: Matrix, a: Matrix, b: Matrix, rows: Count, length: Value, depth: Value, radial: bool
 ) -> None:
     """c[i, :] = Σ_k a[i, k] b[k, :], or if `radial`, Σ_k (a[i, k] - b[k, :])²."""
-    single, term = isinstance(rows, int), _squared_distance if radial else times
-    for j, width in blocks(length, vectors(*(ONE_ROW if single else SHORT_SIDE)), even=not single):
-        for i, height in blocks(rows, LONG_SIDE, even=True):
-            block = multiply(along(a, i), height, b, j, width, depth, term)
-            for place, one in cells(c + i, j, block):
-                place.store(one)
+    term = _squared_distance if radial else times
+    if isinstance(rows, int):
+        spread_row(c, a, b, length, lambda: loop(depth), term)
+        return
+
+    for first, count in pieces(depth, DEEPEST):
+        for j, width in blocks(length, vectors(*SHORT_SIDE), even=True):
+            for i, height in blocks(rows, LONG_SIDE, even=True):
+                onto = new_block(height, width)
+                with when(first > 0):
+                    for place, one in cells(c + i, j, onto):
+                        one.set(place.load(now.lanes))
+                block = multiply(
+                    along(a, i), height, b, j, width, loop(first + count, first=first), term, onto
+                )
+                for place, one in cells(c + i, j, block):
+                    place.store(one)
+
+
+def spread_row(
+    c: Matrix, a: Matrix, b: Matrix, length: Value, ks: Callable[[], Iterable[Count]], term: Term = times
+) -> None:
+    """The first row of `spread_product`, summed over `ks`."""
+    for j, width in blocks(length, vectors(*ONE_ROW)):
+        for place, one in cells(c, j, multiply(along(a, 0), 1, b, j, width, ks(), term)):
+            place.store(one)
 
 
 @subroutine
@@ -108,10 +133,10 @@ def dot_product(c: Matrix, a: Matrix, b: Matrix, rows: Count, count: Value, leng
                         sums[row][column].add(left[row] * right)
             for row in range(height):
                 # Loading a whole vector is slow straight after narrower stores to it.
-                _store_sums(c[i + row] + j, [one.get() for one in sums[row]], whole=single)
+                store_sums(c[i + row] + j, [one.get() for one in sums[row]], whole=single)
 
 
-def _store_sums(place: Address, parts: list[Value], whole: bool) -> None:
+def store_sums(place: Address, parts: list[Value], whole: bool) -> None:
     """Store the sum of each vector's lanes, side by side. Shuffles are cheapest within 128 bits."""
     group = 128 // now.bits
     width = min(now.lanes, 8) if whole else group

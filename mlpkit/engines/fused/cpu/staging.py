@@ -21,6 +21,7 @@ from mlpkit.engines.fused.cpu.values import (
     Address,
     Matrix,
     Value,
+    minimum,
     now,
     value,
 )
@@ -60,8 +61,8 @@ class Record:
             return Matrix(self.place(name).view(BYTE.as_pointer()).load().ir)
         return self.place(name).load()
 
-    def __setattr__(self, name: str, new: Value) -> None:
-        self.place(name).store(new)
+    def __setattr__(self, name: str, new: Value | Matrix) -> None:
+        self.place(name).store(Value(new.ir))
 
     def place(self, name: str) -> Address:
         return (Address(self.ir, BYTE) + self.kind.offset(name)).view(
@@ -93,34 +94,54 @@ def cases(chosen: Value, options: Sequence[int]) -> Iterator[int]:
         yield from options[:1] if holds else cases(chosen, options[1:])
 
 
-def loop(stop: Count, step: int = 1) -> Iterator[Count]:
-    for at, _ in blocks(stop, (step,)):
+def loop(stop: Count, step: int = 1, first: Count = 0) -> Iterator[Count]:
+    for at, _ in blocks(stop, (step,), first=first):
         yield at
 
 
-def blocks(total: Count, sizes: Sequence[int], even: bool = False) -> Iterator[tuple[Count, int]]:
-    """Cover `total` with the largest blocks that fit, yielding (start, size). The last size must divide it.
+def pieces(total: Value, most: Count, first: Count = 0) -> Iterator[tuple[Value, Value]]:
+    """From `first` to `total` in pieces of `most` and a last of the rest, yielding (start, size)."""
+    at = Variable(value(first))
+    for _ in repeat(lambda: at.get() < total):
+        start = at.get()
+        yield start, minimum(total - start, most)
+        at.add(most)
+
+
+def repeat(condition: Callable[[], Value]) -> Iterator[None]:
+    """A while loop."""
+    builder = now.builder
+    test, body, after = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    builder.cbranch(condition().ir, body, after)
+    builder.position_at_end(body)
+    yield
+    builder.branch(test).set_metadata("llvm.loop", _leave_rolled(builder.module))
+    builder.position_at_end(after)
+
+
+def blocks(
+    total: Count, sizes: Sequence[int], even: bool = False, first: Count = 0
+) -> Iterator[tuple[Count, int]]:
+    """From `first` to `total` in the largest blocks that fit, yielding (start, size). The last size must fit exactly.
 
     With `even`, a large block is passed over if it would leave one of the last size: 4 is 2 + 2, not 3 + 1.
     """
     if isinstance(total, int):
         yield 0, total
         return
-    builder, at = now.builder, Variable(value(0))
-    for size in sizes:
-        test, body, after = (builder.append_basic_block() for _ in range(3))
-        builder.branch(test)
-        builder.position_at_end(test)
+    at = Variable(value(first))
+
+    def fits(size: int) -> Value:
         start = at.get()
-        fits = start <= total - size
-        if even and size > 2 * sizes[-1]:
-            fits &= start != total - size - sizes[-1]
-        builder.cbranch(fits.ir, body, after)
-        builder.position_at_end(body)
-        yield start, size
-        at.add(size)
-        builder.branch(test).set_metadata("llvm.loop", _leave_rolled(builder.module))
-        builder.position_at_end(after)
+        room = start <= total - size
+        return room & (start != total - size - sizes[-1]) if even and size > 2 * sizes[-1] else room
+
+    for size in sizes:
+        for _ in repeat(functools.partial(fits, size)):
+            yield at.get(), size
+            at.add(size)
 
 
 def vectors(*counts: int) -> list[int]:

@@ -111,27 +111,26 @@ def drop(job: Record, layer: Record, position: Value, rows: Value) -> None:
 
 @subroutine
 def judge(job: Record, layer: Record, order: Address, rows: Count) -> None:
-    """From the output layer's weighted sums, find its `deltas` and add to `job.loss` and `job.right`."""
-    values, deltas, biases, units = layer.values, layer.deltas, layer.biases[0], layer.units
+    """From the output layer's weighted sums, find its `deltas`, and leave in `kept` its parts of the loss."""
+    values, deltas, kept, biases, units = layer.values, layer.deltas, layer.kept, layer.biases[0], layer.units
     all_targets, weights, share = job.examples[TARGETS], job.examples[WEIGHT], job.share
-    loss = new_sum()
 
-    def examples() -> Iterator[tuple[Address, Address, Address, Value]]:
+    def examples() -> Iterator[tuple[Address, Address, Address, Address, Value]]:
         for row in loop(rows):
             example = order[row].to(INT64)
-            yield values[row], all_targets + example * units, deltas[row], weights[example]
+            yield values[row], all_targets + example * units, deltas[row], kept[row], weights[example]
 
     for entropy in either(job.cross_entropy != 0):
         for kind in cases(
             layer.activation, (SOFTMAX, SIGMOID) if entropy else (SIGMOID, LINEAR, TANH, SOFTMAX)
         ):
             if kind == SOFTMAX:
-                for nets, targets, delta, weight in examples():
-                    loss.add(weight * _softmax_errors(layer, nets, targets, delta, weight * share, entropy))
+                for nets, targets, delta, loss, weight in examples():
+                    loss[0] = weight * _softmax_errors(layer, nets, targets, delta, weight * share, entropy)
                 continue
             for unit, width, live in _strips(layer, (2, 1)):
                 bias = (biases + unit).load(width)
-                for nets, targets, delta, weight in examples():
+                for nets, targets, delta, loss, weight in examples():
                     nets[unit] = z = (nets + unit).load(width) + bias
                     y, target = rules.activate(z, kind), (targets + unit).load_where(live)
                     error = (y - target) * (weight * share)
@@ -141,7 +140,16 @@ def judge(job: Record, layer: Record, order: Address, rows: Count) -> None:
                         if entropy
                         else 0.5 * (y - target) * (y - target)
                     )
-                    loss.add(weight * where(live, own, 0.0).sum(now.lanes))
+                    loss[unit] = weight * where(live, own, 0.0)
+
+
+@subroutine
+def tally(job: Record, layer: Record, order: Address, rows: Count) -> None:
+    """Add what `judge` found to `job.loss` and `job.right`."""
+    loss, kept = new_sum(), layer.kept
+    for unit in loop(where(layer.activation == SOFTMAX, now.lanes, layer.length), now.lanes):
+        for row in loop(rows):
+            loss.add((kept[row] + unit).load(now.lanes))
     job.loss += loss.get().sum().to(ir.DoubleType())
     with when(job.classifying != 0):
         _count_right(job, layer, order, rows)

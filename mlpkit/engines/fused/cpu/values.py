@@ -27,7 +27,13 @@ def _operator(on_reals: str, on_integers: str, reflected: bool = False) -> Calla
         a, b = alike(other, self) if reflected else alike(self, other)
         if a.is_integer:
             return Value(getattr(now.builder, on_integers)(a.ir, b.ir))
-        return Value(getattr(now.builder, on_reals)(a.ir, b.ir, flags=("contract",)))
+        # Left to itself, LLVM would fuse one product of a sum here and the other there, and change the bits.
+        if on_reals in ("fadd", "fsub") and (a.factors or b.factors):
+            b = b if on_reals == "fadd" else -b
+            product, rest = (b, a) if b.factors else (a, b)
+            name = f"llvm.fmuladd.{f'v{a.width}' * bool(a.width)}{a.element.intrinsic_name}"
+            return Value(call(name, a.ir.type, *(factor.ir for factor in product.factors), rest.ir))
+        return Value(getattr(now.builder, on_reals)(a.ir, b.ir), (a, b) if on_reals == "fmul" else ())
 
     return apply
 
@@ -44,8 +50,9 @@ def _comparison(sign: str) -> Callable[["Value", Any], Any]:
 class Value:
     """A number, or a vector of any width. A number beside a vector is spread over its lanes."""
 
-    def __init__(self, value: ir.Value) -> None:
+    def __init__(self, value: ir.Value, factors: tuple["Value", ...] = ()) -> None:
         self.ir = value
+        self.factors = factors  # If it is a product of reals.
         self.width = value.type.count if isinstance(value.type, ir.VectorType) else 0
         self.element = value.type.element if self.width else value.type
         self.is_integer = isinstance(self.element, ir.IntType)
@@ -55,11 +62,14 @@ class Value:
     __sub__, __rsub__ = _operator("fsub", "sub"), _operator("fsub", "sub", reflected=True)
     __truediv__, __rtruediv__ = _operator("fdiv", ""), _operator("fdiv", "", reflected=True)
     __lshift__, __rlshift__ = _operator("", "shl"), _operator("", "shl", reflected=True)
+    __floordiv__ = _operator("", "sdiv")
     __rshift__, __mod__ = _operator("", "ashr"), _operator("", "srem")
     __and__, __or__, __xor__ = _operator("", "and_"), _operator("", "or_"), _operator("", "xor")
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_comparison, ("<", "<=", ">", ">=", "==", "!="))
 
     def __neg__(self) -> "Value":
+        if self.factors:
+            return -self.factors[0] * self.factors[1]
         return 0 - self if self.is_integer else Value(now.builder.fneg(self.ir))
 
     def __invert__(self) -> "Value":
@@ -141,8 +151,9 @@ class Address:
     def store(self, new: Value) -> None:
         now.builder.store(new.ir, self.view(new.ir.type).ir, align=1)
 
-    def prefetch(self) -> None:
-        call("llvm.prefetch.p0", ir.VoidType(), self.view(BYTE).ir, INT32(0), INT32(3), INT32(1))
+    def prefetch(self, level: int = 1) -> None:
+        """Ask for this line to be brought to that level of cache."""
+        call("llvm.prefetch.p0", ir.VoidType(), self.view(BYTE).ir, INT32(0), INT32(4 - level), INT32(1))
 
 
 class Matrix:

@@ -6,17 +6,17 @@ several fits in a warm process.
 """
 
 import argparse
-import time
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from sklearn import neural_network
 from sklearn.datasets import make_classification, make_regression
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from benchmarks.report import figure, print_header, print_row, print_setting
+from benchmarks.meters import Cost, call_cost
+from benchmarks.report import print_duels, print_lead, print_setting
 from mlpkit import estimators
 
 # Rows, inputs, classes (0 for regression), hidden units, batch size, epochs.
@@ -33,16 +33,7 @@ CASES = [
 ]
 
 
-def best_time(model: Any, x: np.ndarray, y: np.ndarray, repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        model.fit(x, y)
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def compare(case: tuple[Any, ...], repeats: int) -> list[str]:
+def compare(case: tuple[Any, ...], repeats: int) -> tuple[str, Cost, Cost]:
     rows, inputs, classes, hidden, batch, epochs = case
     if classes:
         x, y = make_classification(
@@ -57,26 +48,23 @@ def compare(case: tuple[Any, ...], repeats: int) -> list[str]:
         getattr(home, name)(hidden_layer_sizes=hidden, **options) for home in (estimators, neural_network)
     )
     ours.set_params(device="cpu").fit(x, y)
-    own = best_time(ours, x, y, repeats)
+    own = call_cost(lambda: ours.fit(x, y), repeats)
     with threadpool_limits(1, "blas"):
-        peer = best_time(theirs, x, y, repeats)
-    peer = min(peer, best_time(theirs, x, y, repeats))
+        peer = call_cost(lambda: theirs.fit(x, y), repeats)
+    peer = min(peer, call_cost(lambda: theirs.fit(x, y), repeats))
     shape = "-".join(map(str, (inputs, *hidden, ours.n_outputs_)))
-    times = figure(1000 * peer), figure(1000 * own), figure(peer / own, "×")
-    return [f"{rows:,}", shape, batch, epochs, *times, f"{theirs.loss_:.3f}, {ours.loss_:.3f}"]
+    losses = f"last losses {ours.loss_:.3f} and {theirs.loss_:.3f}"
+    return f"{rows:,} rows, {shape}, batch {batch}, {epochs} epochs; {losses}", own, peer
 
 
-def main() -> None:
+def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    repeats = parser.parse_args().repeats
+    repeats = parser.parse_args(argv).repeats
     print_setting("cpu", ["mlpkit", "scikit-learn", "numpy", "numba"])
-    print_header(
-        ["Rows", "Network", "Batch", "Epochs", "scikit-learn, ms", "mlpkit, ms", "Ratio", "Last losses"]
-    )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for case in CASES:
-            print_row(compare(case, repeats))
+        leads = print_duels("scikit-learn", (compare(case, repeats) for case in CASES))
+    print_lead("the estimators", leads)
 
 
 if __name__ == "__main__":

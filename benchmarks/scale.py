@@ -8,24 +8,15 @@ A trial is two epochs of a 2-4-10 network on the vowels. The default outputs are
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks.meters import python
 
 
 def measure(words: list[str]) -> str:
-    began = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-m", "mlpkit", *words], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit("The sweep failed.")
-    return (
-        f"{time.perf_counter() - began:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, "
-        f"{usage.ru_maxrss / 1024:,.0f} MiB at the peak"
-    )
+    cost = python("-m", "mlpkit", *words)
+    return f"{cost.seconds:.1f} s, {cost.cpu_seconds:.1f} s of CPU, {cost.peak / 2**20:,.0f} MiB at the peak"
 
 
 def main() -> None:

@@ -3,6 +3,8 @@
 Each search stays within a quarter of the grid's updates. Its chosen setting is then trained again on as many
 seeds as the grid gives a setting, and so is the grid's best, on seeds that neither choice has seen. Those
 trials only judge the choices, and count toward neither's updates.
+
+Each whole process is also set beside as many epochs of stock Hydra and Lightning jobs, scaled up from one trial.
 """
 
 import argparse
@@ -13,8 +15,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean, stdev
 
-from benchmarks.report import print_header, print_row, print_setting
-from benchmarks.sweep import RATES, TRAIN, WIDTHS, python
+from benchmarks.meters import TRAIN, Cost, python
+from benchmarks.report import print_duels, print_header, print_lead, print_row, print_setting
+from benchmarks.sweep import RATES, WIDTHS, time_stock
 
 WIDTH = "model.hidden=tag(log,int(interval(3,30)))"
 SPACES = {
@@ -25,16 +28,17 @@ FRESH = 1000  # The first seed that judges.
 HALVED = 0.26  # The share of a trial's epochs that halving spends, on average.
 
 
-def sweep(out: Path, epochs: int, *overrides: str) -> tuple[dict[str, str], list[dict[str, str]], float]:
-    """The best setting, every trial and the seconds of training. A finished `out` is not trained again."""
+def sweep(out: Path, epochs: int, *overrides: str) -> tuple[dict[str, str], list[dict[str, str]], Cost]:
+    """The best setting, every trial and the process's cost. A finished `out` is not trained again."""
     fixed = ["task=faces", f"train.epochs={epochs}", "train.patience=null", "select=loss", "engine=fused"]
-    if not (out / "run.json").exists():
-        python(*TRAIN, "-m", *fixed, *overrides, "tensorboard=none", "report=false", f"out='{out}'")
+    if not (kept := out / "cost.json").exists():
+        cost = python(*TRAIN, "-m", *fixed, *overrides, "tensorboard=none", "report=false", f"out='{out}'")
+        kept.write_text(json.dumps(cost[:2]))
     summary, rows = (
         list(csv.DictReader((out / name).read_text("utf-8").splitlines()))
         for name in ("summary.csv", "results.csv")
     )
-    return summary[0], rows, json.loads((out / "run.json").read_text())["seconds"]["training"]
+    return summary[0], rows, Cost(*json.loads(kept.read_text()))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -58,10 +62,13 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     print_header(["Run", "Trials", "Updates", "Seconds", "Chosen", "Own seeds", "Fresh seeds"])
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.out or Path(scratch)
+        folder, duels = options.out or Path(scratch), []
+        stock, (job,) = time_stock("12", options.epochs, Path(scratch))
         for name, (space, how) in runs.items():
-            best, rows, seconds = sweep(folder / name, options.epochs, *space, *how)
+            best, rows, cost = sweep(folder / name, options.epochs, *space, *how)
             share = sum(int(row["epochs"]) for row in rows) / (16 * options.seeds * options.epochs)
+            scaled = stock.seconds - job + job * share * 16 * options.seeds
+            duels.append((name, cost, Cost(scaled, stock.peak)))
             keys = [override.partition("=")[0] for override in space]
             chosen = [f"{key}={best[key]}" for key in keys]
             seeds = f"seed=range({FRESH},{FRESH + options.seeds})"
@@ -72,13 +79,14 @@ def main(argv: Sequence[str] | None = None) -> None:
                     name,
                     f"{len(rows):,}",
                     f"{share:.1%}",
-                    f"{seconds:.1f}",
+                    f"{json.loads((folder / name / 'run.json').read_text())['seconds']['training']:.1f}",
                     ", ".join(best[key] for key in keys),
                     f"{float(best['val_loss_mean']):.4f}",
                     f"{mean(losses):.4f} ± {stdev(losses) / len(losses) ** 0.5:.4f}",
                 ]
             )
-    print("\nLosses are means over seeds; ± is the standard error.")
+    print("\nLosses are means over seeds; ± is the standard error.\n")
+    print_lead("search", {name: lead for name, lead in print_duels("Stock", duels).items() if name != "grid"})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A trial of the faces sweep as an ordinary Hydra and Lightning program, for `benchmarks.sweep` to time.
+"""A trial of the faces sweep as an ordinary Hydra and Lightning program, for other benchmarks to time.
 
 It validates after every epoch, logs to TensorBoard once an epoch and scores the test rows at the end, as
 mlpkit does. It is spared decoding the images, and Lightning's checkpoints, progress bar and sanity check.

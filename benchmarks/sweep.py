@@ -9,11 +9,8 @@ is thus left out.
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean
@@ -21,10 +18,19 @@ from statistics import mean
 import yaml
 
 from benchmarks.cells import cores
-from benchmarks.report import figure, print_header, print_row, print_setting
+from benchmarks.meters import TRAIN, Cost, python
+from benchmarks.report import (
+    figure,
+    megabytes,
+    print_duels,
+    print_goal,
+    print_header,
+    print_row,
+    print_setting,
+)
 
 WIDTHS, RATES = "3,6,12,30", "0.03,0.1,0.3,1"
-TRAIN = ("-m", "mlpkit", "train")
+TRIAL = ("task=faces", "optim.lr=0.1", "train.patience=null")
 STOCK_KEYS = (
     "model.input_dropout",
     "train.targets",
@@ -44,37 +50,23 @@ STOCK_ASSUMES = {
 }
 
 
-def python(*arguments: str) -> tuple[float, int, str]:
-    """Run a Python process: its seconds, its peak resident bytes and what it printed."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started = time.perf_counter()
-        with subprocess.Popen([sys.executable, *arguments], stdout=output, stderr=errors) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            sys.exit(f"python {' '.join(arguments)} failed:\n{output.read()}{errors.read()}")
-        return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output.read()
-
-
-def time_mlpkit(options: argparse.Namespace, folder: Path) -> tuple[float, int]:
+def time_mlpkit(options: argparse.Namespace, folder: Path) -> tuple[Cost, int]:
     """Print the split of the sweep's time, and give the whole and the number of trials."""
     sweep = [*TRAIN, "-m", "task=faces", f"model.hidden={WIDTHS}", f"optim.lr={RATES}"]
     sweep += [f"seed=range({options.seeds})", "train.patience=null"]
     sweep += [f"device={options.device}", f"engine={options.engine}"]
     python(*sweep, "train.epochs=2", "tensorboard=none", f"out='{folder / 'warm'}'")
-    seconds, peak, _ = python(*sweep, f"train.epochs={options.epochs}", f"out='{folder / 'run'}'")
+    cost = python(*sweep, f"train.epochs={options.epochs}", f"out='{folder / 'run'}'")
     facts = json.loads((folder / "run" / "run.json").read_text())
     trials, parts = facts["trials"], facts["seconds"]
-    parts["Python's own start and exit"] = seconds - sum(parts.values())
+    parts["Python's own start and exit"] = cost.seconds - sum(parts.values())
 
     print(f"{trials:,} trials of {options.epochs} epochs, with {', '.join(facts['trained_with'])}.\n")
     print_header(["Part", "Seconds", "ms a trial"])
-    for name, spent in (parts | {"whole process": seconds}).items():
+    for name, spent in (parts | {"whole process": cost.seconds}).items():
         print_row([name, figure(spent), figure(1e3 * spent / trials)])
-    print(f"\nPeak resident memory of the largest process: {peak / 1e9:.2f} GB.\n", flush=True)
-    return seconds, trials
+    print(f"\nPeak resident memory of the largest process: {megabytes(cost.peak)} MB.\n", flush=True)
+    return cost, trials
 
 
 def stock_overrides(config: dict[str, object]) -> list[str]:
@@ -85,8 +77,8 @@ def stock_overrides(config: dict[str, object]) -> list[str]:
     return [f"{key.partition('.')[2]}={config[key]}" for key in STOCK_KEYS]
 
 
-def time_stock(epochs: int, folder: Path) -> tuple[float, list[float]]:
-    """The sample's seconds outside its trials, and each trial's."""
+def time_stock(widths: str, epochs: int, folder: Path) -> tuple[Cost, list[float]]:
+    """The cost of a stock process with a trial of each width, and the seconds of each trial in it."""
     import torch
 
     from mlpkit.data.faces import faces
@@ -94,12 +86,14 @@ def time_stock(epochs: int, folder: Path) -> tuple[float, list[float]]:
 
     task, data = faces(), folder / "faces.pt"
     torch.save([(task.x[rows], task.y[rows]) for rows in (task.train, task.validation, task.test)], data)
-    trial = ["task=faces", "optim.lr=0.1", f"train.epochs={epochs}", "train.patience=null"]
-    recipe = stock_overrides(flatten(yaml.safe_load(python(*TRAIN, *trial, "--cfg", "job", "--resolve")[2])))
-    sample = [f"hidden={WIDTHS}", "seed=0", f"data='{data}'", f"hydra.sweep.dir='{folder / 'stock'}'"]
-    seconds, _, _ = python("-m", "benchmarks.stock_trial", "-m", *sample, *recipe)
+    trial = [*TRIAL, f"train.epochs={epochs}"]
+    recipe = stock_overrides(
+        flatten(yaml.safe_load(python(*TRAIN, *trial, "--cfg", "job", "--resolve").printed))
+    )
+    sample = [f"hidden={widths}", "seed=0", f"data='{data}'", f"hydra.sweep.dir='{folder / 'stock'}'"]
+    cost = python("-m", "benchmarks.stock_trial", "-m", *sample, *recipe)
     jobs = [json.loads(path.read_text())["seconds"] for path in sorted(folder.glob("stock/*/scores.json"))]
-    return seconds - sum(jobs), jobs
+    return cost, jobs
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -117,15 +111,23 @@ def main(argv: Sequence[str] | None = None) -> None:
         ours, trials = time_mlpkit(options, Path(folder))
         if options.no_stock:
             return
-        start, jobs = time_stock(options.epochs, Path(folder))
+        stock, jobs = time_stock(WIDTHS, options.epochs, Path(folder))
+    start = stock.seconds - sum(jobs)
     print(f"Stock trials took {', '.join(map(figure, jobs))} s, after {figure(start)} s of start-up.\n")
-    print_header(["Program", "Seconds", "Over mlpkit's"])
-    for name, seconds in {
-        "mlpkit": ours,
-        "Stock, one job after another (scaled up)": start + trials * mean(jobs),
-        f"Stock, if shared perfectly among {cores()} cores": start + trials * mean(jobs) / cores(),
-    }.items():
-        print_row([name, figure(seconds), figure(seconds / ours, "×")])
+    in_turn, shared = (start + trials * mean(jobs) / at_once for at_once in (1, cores()))
+    leads = print_duels(
+        "Stock",
+        [
+            ("stock jobs one after another, scaled up", ours, Cost(in_turn, stock.peak)),
+            (f"if they shared {cores()} cores perfectly", ours, Cost(shared, cores() * stock.peak)),
+        ],
+    )
+    lead = max(leads.values())
+    print_goal(
+        "the faces sweep at 500× stock Hydra and Lightning",
+        f"{figure(lead, '×')} on {trials:,} trials",
+        lead >= 500,
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 """The benchmarks' peers do the training that mlpkit does, and the tables say what was measured."""
 
+import re
+import sys
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from types import SimpleNamespace
 
@@ -9,6 +12,7 @@ import pytest
 import yaml
 from sklearn.neural_network._multilayer_perceptron import BaseMultilayerPerceptron
 
+from benchmarks import __main__ as everything
 from benchmarks import grid, meters, race, report, shapes, sweep
 from benchmarks.cells import SHAPES, Cell
 from benchmarks.peers import fann, mlpkit_fit, scikit_learn, stacked_torch
@@ -185,6 +189,38 @@ def test_a_failing_contender_costs_only_its_own_figure(capfd):
     assert broken == "failed"
     assert "no_such_module" in printed.err
     assert float(ratio) == pytest.approx(float(peer) / float(ours), rel=0.02)
+
+
+def test_a_process_is_charged_its_own_memory_and_not_that_of_the_benchmark():
+    small, large = (meters.python("-c", f"print(len(b'x' * {size}))") for size in (1, 10**8))
+    assert small.peak < 5e7
+    assert large.peak - small.peak == pytest.approx(1e8, rel=0.1)
+    assert large.printed == "100000000\n"
+    with pytest.raises(SystemExit, match="ZeroDivisionError"):
+        meters.python("-c", "1 / 0")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can start a peak again")
+def test_a_call_is_charged_what_it_adds_even_after_a_larger_one():
+    for size in (10**8, 5 * 10**7):
+        assert meters.call_cost(partial(np.ones, size, np.uint8), 1).peak == pytest.approx(size, rel=0.1)
+
+
+@pytest.mark.parametrize(("seconds", "probed"), [(0.001, False), (0.1, True)])
+def test_only_a_hopeless_contender_is_spared_the_whole_cell(seconds, probed):
+    lane, asked = race.Lane(race.Contender("peer", "any", probe=True)), []
+    lane.ask = lambda function, *_: asked.append(function)
+    lane.answer = lambda _: [Timing(seconds, probed=asked[-1] is race._probe)]
+    heat = lane.time(Cell((2, 2, 2), 1, 4, 1000), 0.0001, SimpleNamespace(seconds=0.1, limit=1), 1)
+    assert heat == {"peer": Timing(seconds / 4, probed=probed)}
+
+
+def test_the_one_command_gathers_goals_and_owns_up_to_a_failed_part(monkeypatch, capfd):
+    monkeypatch.setattr(everything, "PARTS", {"read": "reading --rows 4000 --repeats 1", "lost": "nowhere"})
+    assert everything.main([]) == 1
+    read, lost = capfd.readouterr().out.splitlines()[-2:]
+    assert re.search(r"Goal (met|MISSED): reading a table at 4× the peer. Measured: [\d.]+×", read)
+    assert "FAILED" in lost
 
 
 def test_the_stock_program_knows_the_recipe_of_the_faces_sweep(capsys):

@@ -1,6 +1,7 @@
 """The `mlpkit` command. Each subcommand imports what it needs, so that help and mistakes answer at once."""
 
 import argparse
+import logging
 import os
 import signal
 import sys
@@ -64,8 +65,26 @@ flags:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0 for success, 1 if a trial failed, 2 for bad input, 130 after Ctrl-C and 143 after SIGTERM."""
+    with _logging_to_terminal():
+        return _run(list(sys.argv[1:] if arguments is None else arguments))
+
+
+@contextmanager
+def _logging_to_terminal() -> Iterator[None]:
+    """A library prints nothing unasked, but a command says why it keeps its user waiting."""
+    log, handler = logging.getLogger("mlpkit"), logging.StreamHandler()
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def _run(words: list[str]) -> int:
     terminated = threading.Event()
-    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         if words[:1] == ["train"]:  # Hydra's own parser reads the rest.
             with _interrupted_by_sigterm(terminated):

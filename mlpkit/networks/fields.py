@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ def tiles(shape: Sequence[int], size: Sequence[int], step: Sequence[int] | None 
                 f"A field of {list(size)} does not fit in a picture of {list(sides)}. Shrink it."
             )
         starts.append([slice(at, at + length) for at in (*range(0, side - length, stride), side - length)])
-    numbers = np.arange(math.prod(shape)).reshape(shape)
+    numbers: Any = np.arange(math.prod(shape)).reshape(shape)
     return [numbers[..., *place].ravel().tolist() for place in product(*starts)]
 
 

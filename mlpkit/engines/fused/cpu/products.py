@@ -98,8 +98,8 @@ def spread_product(
             for i, height in blocks(rows, LONG_SIDE, even=True):
                 onto = new_block(height, width)
                 with when(first > 0):
-                    for place, one in cells(c + i, j, onto):
-                        one.set(place.load(now.lanes))
+                    for place, earlier in cells(c + i, j, onto):
+                        earlier.set(place.load(now.lanes))
                 block = multiply(
                     along(a, i), height, b, j, width, loop(first + count, first=first), term, onto
                 )

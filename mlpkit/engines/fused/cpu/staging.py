@@ -61,8 +61,8 @@ class Record:
             return Matrix(self.place(name).view(BYTE.as_pointer()).load().ir)
         return self.place(name).load()
 
-    def __setattr__(self, name: str, new: Value | Matrix) -> None:
-        self.place(name).store(Value(new.ir))
+    def __setattr__(self, name: str, new: Count | Matrix) -> None:
+        self.place(name).store(Value(new.ir) if isinstance(new, Matrix) else value(new))
 
     def place(self, name: str) -> Address:
         return (Address(self.ir, BYTE) + self.kind.offset(name)).view(

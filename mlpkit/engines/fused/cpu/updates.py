@@ -52,11 +52,9 @@ def update(
                 number, own = numbers[i], weights[i]
                 for j, width in blocks(length, vectors(4, 2, 1)):
                     term = _term(kind, weights + i, 1, j, width)
-                    block = [
-                        term(number, at.load(now.lanes), 0, n)
-                        for n, at in enumerate(columns(other + j, width))
-                    ]
-                    for place, g in zip(columns(own + j, width), block, strict=True):
+                    loaded = enumerate(at.load(now.lanes) for at in columns(other + j, width))
+                    strip = [term(number, vector, 0, column) for column, vector in loaded]
+                    for place, g in zip(columns(own + j, width), strip, strict=True):
                         act(place, g)
         return
 

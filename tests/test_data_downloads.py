@@ -91,6 +91,16 @@ def test_only_the_wanted_files_are_kept_and_they_are_fetched_once(site):
     assert site.asked == ["/list", "/pack"]
 
 
+def test_an_archive_that_several_sources_share_is_fetched_once(site):
+    listing = f"{sha256(b'large')}  a_2.pgm\n".encode()
+    downloads.SOURCES["toy"] += (
+        Source("toy/deeper/large", sha256(listing), f"{site.url}/pack", "faces/a", "*_2.pgm"),
+    )
+    download()
+    assert files_in(site.root) == site.whole | {"toy/deeper/large/a_2.pgm": b"large"}
+    assert site.asked == ["/list", "/pack"]
+
+
 def test_a_named_folder_is_filled_only_on_request_and_read_without_pooch(site, tmp_path, monkeypatch):
     monkeypatch.setenv("MLPKIT_DATA", str(tmp_path / "mine"))
     with pytest.raises(InputError, match=r"list is missing. Run `mlpkit download toy`"):

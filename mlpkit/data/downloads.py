@@ -5,6 +5,7 @@ import os
 import shutil
 import tarfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -37,51 +38,52 @@ def locate(task: str, root: Path) -> Path:
 
 def _provide(task: str, root: Path, fetch: bool) -> Path:
     command = f"`mlpkit download {task}`"
-    for source in SOURCES[task]:
-        path = root / source.path
-        try:
-            if not path.exists():
-                if not fetch:
-                    raise InputError(f"{path} is missing. Run {command}, or correct or unset MLPKIT_DATA.")
-                _fetch(source, path, task)
-            if _checksum(source, path) != source.sha256:
-                raise InputError(f"{path} is corrupt: its SHA-256 is wrong. Delete it and run {command}.")
-        except OSError as error:
-            fix = f"Set MLPKIT_DATA to another folder and run {command}"
-            raise InputError(f"Cannot use {path}: {error.strerror or error}. {fix}.") from error
+    with ExitStack() as drafts:
+        fetched: dict[str, Path] = {}  # By address, since several sources may share one archive.
+        for source in SOURCES[task]:
+            path = root / source.path
+            try:
+                if not path.exists():
+                    if not fetch:
+                        raise InputError(
+                            f"{path} is missing. Run {command}, or correct or unset MLPKIT_DATA."
+                        )
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    scratch = drafts.enter_context(TemporaryDirectory(prefix=".download-", dir=path.parent))
+                    _fetch(source, path, task, Path(scratch), fetched)
+                if _checksum(source, path) != source.sha256:
+                    raise InputError(f"{path} is corrupt: its SHA-256 is wrong. Delete it and run {command}.")
+            except OSError as error:
+                fix = f"Set MLPKIT_DATA to another folder and run {command}"
+                raise InputError(f"Cannot use {path}: {error.strerror or error}. {fix}.") from error
     return root / task
 
 
-def _fetch(source: Source, path: Path, task: str) -> None:
+def _fetch(source: Source, path: Path, task: str, scratch: Path, fetched: dict[str, Path]) -> None:
     """Only what is whole and checked is renamed into place, so processes that fetch at once do no harm."""
     import pooch
     from requests import RequestException
 
     fix = f"run `mlpkit download {task}` on another machine, copy its folder here and name it in MLPKIT_DATA"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".download-", dir=path.parent) as scratch:
-        draft = Path(scratch, "file")
-        try:
+    draft = scratch / "file"
+    try:
+        if not source.members or source.url not in fetched:
             pooch.HTTPDownloader(timeout=TIMEOUT, chunk_size=1 << 16)(source.url, str(draft), None)
-            if source.members:
-                draft = _unpack(source, draft, Path(scratch, "folder"))
-            sound = _checksum(source, draft) == source.sha256
-        except RequestException as error:
-            cause = (
-                "the connection failed" if error.response is None else f"HTTP {error.response.status_code}"
-            )
-            raise InputError(
-                f"Cannot download {source.url}: {cause}. Check the network, or {fix}."
-            ) from error
-        except (tarfile.TarError, EOFError):
-            sound = False
-        if not sound:
-            raise InputError(f"{source.url} did not give the expected file. Try again, or {fix}.")
-        try:
-            draft.replace(path)
-        except OSError:
-            if not path.exists():  # Otherwise another process was first.
-                raise
+        if source.members:
+            draft = _unpack(source, fetched.setdefault(source.url, draft), scratch / "folder")
+        sound = _checksum(source, draft) == source.sha256
+    except RequestException as error:
+        cause = "the connection failed" if error.response is None else f"HTTP {error.response.status_code}"
+        raise InputError(f"Cannot download {source.url}: {cause}. Check the network, or {fix}.") from error
+    except (tarfile.TarError, EOFError):
+        sound = False
+    if not sound:
+        raise InputError(f"{source.url} did not give the expected file. Try again, or {fix}.")
+    try:
+        draft.replace(path)
+    except OSError:
+        if not path.exists():  # Otherwise another process was first.
+            raise
 
 
 def _unpack(source: Source, archive: Path, folder: Path) -> Path:

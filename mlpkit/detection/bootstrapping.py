@@ -23,6 +23,7 @@ FACES, MISPLACED = 0.35, 0.04  # Shares of a round's rows. The rest are from the
 GATHERED = 0.15  # The most non-faces that a round adds, as a share of its rows.
 MAX_KEPT = 400_000  # Non-faces, at 1.3 kB each. The oldest go first.
 BATCH = 256  # Patches that are prepared at once.
+LEEWAY = 0.75
 DECAY = 0.05
 
 
@@ -117,7 +118,9 @@ def _examples(
 
     def fill(piece: tuple[int, np.random.Generator]) -> None:
         rows = slice(piece[0], piece[0] + BATCH)
-        inputs[rows] = view.inputs(shown(patches[chosen[rows]], boxes[rows], view, worn, piece[1]))
+        inputs[rows] = view.inputs(
+            shown(patches.index_select(0, chosen[rows]), boxes[rows], view, worn, piece[1])
+        )
 
     list(across(fill, zip(starts, rng.spawn(len(starts)), strict=True)))
     return inputs, boxes
@@ -135,10 +138,16 @@ def _gather(
     side = int(np.clip(math.sqrt(megapixels * 1e6 / 16), 4 * WINDOW, backgrounds.SIDE))
     tiles = math.ceil(megapixels * 1e6 / side**2)
 
+    # Few windows reach a later stage, so those that it nearly passed are taken too.
+    least, leeway = stages[-1].threshold if stages else 0, LEEWAY * (len(stages) > 1)
+
     def search(rng: np.random.Generator) -> tuple[Tensor, int]:
         pyramid, share = Pyramid(backgrounds.tile(sceneries, side, rng)), math.ceil(most / tiles)
         if stages:
-            boxes, evidence = scan(pyramid, stages, stride)
+            boxes, evidence = scan(
+                pyramid, [*stages[:-1], replace(stages[-1], threshold=least - leeway)], stride
+            )
+            passed = int((evidence > least).sum())
             # Busy tiles may give more than their share. Chance keeps the choice from being all of one spot.
             order = (evidence + torch.from_numpy(rng.gumbel(0, 0.5, len(boxes)))).argsort(descending=True)
             chosen = boxes[order[: 2 * share]]
@@ -148,8 +157,8 @@ def _gather(
                 WINDOW * np.exp(rng.uniform(0, 1.4, share)),
                 [0] * share,
             ]
-            boxes = chosen = torch.from_numpy(np.stack(columns, 1)).float()
-        return pyramid.cut(chosen, PATCH, PATCH / BOX).mul_(255).round_().byte(), len(boxes)
+            chosen, passed = torch.from_numpy(np.stack(columns, 1)).float(), share
+        return pyramid.cut(chosen, PATCH, PATCH / BOX).mul_(255).round_().byte(), passed
 
     patches, counts = zip(*across(search, rng.spawn(tiles)), strict=True)
     return torch.cat(patches), sum(counts) / (tiles * side**2 / 1e6)

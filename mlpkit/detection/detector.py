@@ -49,11 +49,14 @@ class Detector:
 
     def find(self, grey: Tensor, threshold: float | None = None) -> np.ndarray:
         """`detect` for what `read_grey` gives."""
-        least = self.threshold if threshold is None else threshold
-        if not isinstance(least, Real) or not -1 <= least <= 1:
-            raise InputError(f"threshold must be a number from -1 to 1, got {least!r}.")
-        found = self.merged(*self.windows(grey), grey.shape)
+        least, found = self.least(threshold), self.merged(*self.windows(grey), grey.shape)
         return found[found[:, 4] > least]
+
+    def least(self, threshold: float | None) -> float:
+        """The score that a face must pass."""
+        if threshold is not None and not (isinstance(threshold, Real) and -1 <= threshold <= 1):
+            raise InputError(f"threshold must be a number from -1 to 1, got {threshold!r}.")
+        return self.threshold if threshold is None else float(threshold)
 
     def windows(self, grey: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """The boxes that pass every stage, and their evidence, before merging."""

@@ -1,15 +1,17 @@
 """What a network is shown of a window."""
 
-import math
 from dataclasses import dataclass
 from functools import cache
 
 import torch
 from torch import Tensor
 
+from mlpkit.detection import kernels
+
 KINDS = ("equalised", "standardised", "gradients")
 BINS = 128  # Of the histogram that is equalised.
 FLAT = 0.012  # A window with less spread than this is mostly noise, and is not stretched in full.
+FAINT = 0.04  # The same for a gradient.
 DIRECTIONS = 8
 
 
@@ -35,31 +37,20 @@ class View:
 
     def inputs(self, windows: Tensor) -> Tensor:
         """windows: (windows, side, side) -> (windows, size)."""
-        return self.slide(windows.reshape(-1, self.side), self.side)
+        starts = torch.arange(len(windows), device=windows.device) * self.side**2
+        return self.inputs_at(windows.reshape(-1, self.side), starts)
 
-    def slide(self, plane: Tensor, stride: int) -> Tensor:
-        """The inputs for every `stride`th window of a picture, row by row: (windows, size)."""
-        if self.kind == "equalised" and plane.device.type == "cpu":
-            from mlpkit.detection.equalising import equalise
-
-            return torch.from_numpy(equalise(plane.contiguous().numpy(), self.side, stride, BINS))
-        pixels = _windows(plane, self.side, stride)
-        if self.kind == "equalised":
-            return equalised(pixels, self.side)
-        pixels = standardised(pixels)
-        return (
-            gradients(pixels.reshape(-1, self.side, self.side), self.cells)
-            if self.kind == "gradients"
-            else pixels
-        )
-
-
-def _windows(plane: Tensor, side: int, stride: int) -> Tensor:
-    if plane.shape[1] == side == stride:
-        return plane.reshape(-1, side * side)
-    # In two steps and with the windows innermost, the large copy moves long runs of memory.
-    columns = plane.unfold(1, side, stride).permute(2, 0, 1).contiguous()
-    return columns.unfold(1, side, stride).permute(3, 0, 1, 2).reshape(side * side, -1).T
+    def inputs_at(self, sheet: Tensor, starts: Tensor) -> Tensor:
+        """For the windows whose first pixels have the numbers `starts` in a sheet, counted row by row."""
+        side, equal = self.side, self.kind == "equalised"
+        if kernels.serve(sheet):
+            loops, setting = (kernels.equalise, BINS) if equal else (kernels.standardise, FLAT)
+            pixels = torch.from_numpy(loops(sheet.numpy(), starts.numpy(), side, setting))
+        else:
+            steps = torch.arange(side, device=sheet.device)
+            pixels = sheet.take(starts[:, None] + (steps[:, None] * sheet.shape[1] + steps).flatten())
+            pixels = equalised(pixels, side) if equal else standardised(pixels)
+        return gradients(pixels.view(-1, side, side), self.cells) if self.kind == "gradients" else pixels
 
 
 def standardised(pixels: Tensor) -> Tensor:
@@ -82,36 +73,38 @@ def equalised(pixels: Tensor, side: int) -> Tensor:
 def gradients(pixels: Tensor, cells: int) -> Tensor:
     """pixels: (windows, side, side), standardised."""
     count, side = pixels.shape[:2]
-    slope, compass, pool, around, halve = _matrices(side, cells, pixels.device)
-    across, down = pixels @ slope.T, slope @ pixels
-    parts = torch.stack([across, down, (across * across).addcmul_(down, down).sqrt_()])
-    edges = (compass @ parts.view(3, -1)).relu_().view(-1, side, side)
-    pooled = (edges.view(-1, side) @ pool.T).view(DIRECTIONS, count, -1) @ _each_column(pool, cells)
-    shares = pooled / (pooled.sum(0) @ around).add_(0.03)
-    strengths = shares.sqrt_().mul_(4).sub_(1).transpose(0, 1).reshape(count, -1)
-    return torch.cat([strengths, (halve @ pixels @ halve.T).flatten(1).mul_(0.5)], 1)
+    pooled = (
+        torch.from_numpy(kernels.edges(pixels.numpy(), cells))
+        if kernels.serve(pixels)
+        else edges(pixels, cells)
+    )
+    pooled = pooled.reshape(count, cells * cells, DIRECTIONS)
+    # Each cell is measured against those around it, so that light and shade count alike.
+    around = (pooled.flatten(1) @ _neighbourhoods(cells, pixels.device)).add_(FAINT * (side / cells) ** 2)
+    strengths = (pooled / around[..., None]).sqrt_().mul_(4).sub_(1)
+    rows = pixels[:, ::2] + pixels[:, 1::2]
+    return torch.cat([strengths.flatten(1), (rows[..., ::2] + rows[..., 1::2]).flatten(1).div_(8)], 1)
 
 
-def _each_column(pool: Tensor, cells: int) -> Tensor:
-    """Pools down the columns of (side, cells) arrays that lie flat: one product, and not many tiny ones."""
-    return torch.kron(pool, torch.eye(cells, device=pool.device)).T
+def edges(pixels: Tensor, cells: int) -> Tensor:
+    """(windows, cells, cells, DIRECTIONS): each inner pixel's gradient, split between its two nearest directions."""
+    across, down = pixels[:, 1:-1, 2:] - pixels[:, 1:-1, :-2], pixels[:, 2:, 1:-1] - pixels[:, :-2, 1:-1]
+    straight = [
+        sign * one - other.abs() for one, other in ((across, down), (down, across)) for sign in (1, -1)
+    ]
+    slanted = [2**0.5 * torch.minimum(x * across, y * down) for y in (1, -1) for x in (1, -1)]
+    pool = _tents(cells, pixels.shape[1], 1, pixels.device)[:, 1:-1]
+    return torch.einsum("iy,nyxd,jx->nijd", pool, torch.stack(straight + slanted, 3).relu_(), pool)
 
 
 @cache
-def _matrices(side: int, cells: int, device: torch.device) -> tuple[Tensor, ...]:
-    pixel = torch.arange(side)
-    slope = torch.eye(side)[(pixel + 1).clamp(max=side - 1)] - torch.eye(side)[(pixel - 1).clamp(min=0)]
-    # A gradient counts toward a direction by how far its cosine passes that of the next direction.
-    gap = 2 * math.pi / DIRECTIONS
-    rows = [[math.cos(gap * i), math.sin(gap * i), -math.cos(gap)] for i in range(DIRECTIONS)]
-    compass = torch.tensor(rows) / (1 - math.cos(gap))
-    near = _tents(cells, cells, 2.0)
-    made = slope, compass, _tents(cells, side, 1.0), torch.kron(near, near).T, _tents(side // 2, side, 0.75)
-    return tuple(matrix.to(device) for matrix in made)
+def _neighbourhoods(cells: int, device: torch.device) -> Tensor:
+    near = _tents(cells, cells, 2, device)
+    near /= near.sum(0)
+    return torch.kron(near, near).repeat_interleave(DIRECTIONS, 0)
 
 
-def _tents(outputs: int, inputs: int, reach: float) -> Tensor:
-    """Means with weights that fall to 0 at `reach` outputs from each output's centre: (outputs, inputs)."""
-    places = (torch.arange(inputs) + 0.5) * outputs / inputs - 0.5
-    weights = (reach - (torch.arange(outputs)[:, None] - places).abs()).relu()
-    return weights / weights.sum(1, keepdim=True)
+def _tents(cells: int, side: int, reach: int, device: torch.device) -> Tensor:
+    """Weights that fall to 0 at `reach` cells from each cell's centre: (cells, side)."""
+    places = (torch.arange(side, device=device) + 0.5) * cells / side - 0.5
+    return (reach - (torch.arange(cells, device=device)[:, None] - places).abs()).relu()

@@ -3,8 +3,10 @@
 import json
 import math
 import os
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import safetensors.torch
@@ -45,6 +47,20 @@ def save_detector(detector: Detector, path: str | os.PathLike[str]) -> None:
     write_whole(Path(path).expanduser(), safetensors.torch.save(tensors, {KEY: json.dumps(description)}))
 
 
+def check_place(file: Path) -> None:
+    """Before the minutes of training: `file` can be written, and would replace nothing but a detector."""
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=file.parent).close()
+        if file.exists():
+            with suppress(SafetensorError), safe_open(file, "pt") as stored:
+                if KEY in (stored.metadata() or {}):
+                    return
+            raise InputError(f"{file} is not a detector, and would be lost. Move it, or give another --out.")
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror or error}. Give another --out.") from error
+
+
 def load_detector(path: str | os.PathLike[str]) -> Detector:
     """Read a detector's file, or the one in a run's folder."""
     file = Path(path).expanduser()
@@ -82,6 +98,8 @@ def _stage(entry: dict[str, Any], stored: Any, number: int) -> Stage:
     seen = entry["view"]
     check_choice("kind", seen["kind"], KINDS)
     side = _within(seen, "side", 8, MAX_SIDE)
+    if side % 2:
+        raise ValueError(f"side must be even, got {side}")
     cells = _within(seen, "cells", int(seen["kind"] == "gradients"), side // 2)
     view = View(seen["kind"], side, _within(seen, "context", 1.0, 2.0), cells)
     networks = [

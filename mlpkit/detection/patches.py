@@ -1,6 +1,7 @@
 """Training examples are small square patches. Each showing of one is moved, blurred and lit anew."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -8,11 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from mlpkit.detection.features import View
-from mlpkit.detection.pyramid import frame, lattice
+from mlpkit.detection.pyramid import frame, warp
 
 PATCH = 36  # Pixels a side.
 BOX = 26  # The side of the face's box, in the middle of its patch.
 SOFTNESS = 0.3  # The variance of the blur in a pyramid's level, in its pixels.
+NOISES = 2048
 VARIANCES = np.linspace(-0.8, 2, 29) * np.abs(np.linspace(-0.8, 2, 29))
 
 
@@ -58,13 +60,13 @@ def shown(patches: Tensor, boxes: Tensor, view: View, worn: float, rng: np.rando
     step = view.context * BOX / side
     blur = np.where(poor, rng.uniform(0, 1.3, count) ** 2, rng.uniform(-0.3, 0.1, count))
     kernels = _blur(SOFTNESS * (step**2 - 1) - 1 / 6 + blur)
-    frames = frame(boxes, view.context) * (2 * BOX / PATCH)
+    frames = frame(boxes, view.context) * BOX
     frames[:, 0] *= _real(rng.choice([-1, 1], (count, 1)))
-    points = lattice(frames, side).mT[:, None]
-    pixels = functional.grid_sample(
-        (kernels @ pixels @ kernels.mT)[:, None], points, "bilinear", "reflection", False
-    )
-    return _lit(pixels.view(count, side, side), poor, 1 / max(step, 1), rng)
+    frames[..., 2] += PATCH / 2
+    regions = torch.tensor([0, 0, PATCH, PATCH]).repeat(count, 1)
+    regions[:, 1] = PATCH * torch.arange(count)
+    windows = warp((kernels @ pixels @ kernels).view(-1, PATCH), regions, frames, side)
+    return _lit(windows, poor, 1 / max(step, 1), rng)
 
 
 def _lit(pixels: Tensor, poor: np.ndarray, grain: float, rng: np.random.Generator) -> Tensor:
@@ -79,11 +81,18 @@ def _lit(pixels: Tensor, poor: np.ndarray, grain: float, rng: np.random.Generato
     light = amount(0.4 * across, 0.5) * ramp + amount(0.25 * down, 0.5) * ramp[:, None]
     pixels = pixels.clamp_(min=1e-3).log_().add_(light).mul_(amount(0.35 * gamma, 0.7).exp()).exp_()
     mean = pixels.mean((1, 2), keepdim=True)
-    pixels = pixels.sub_(mean).mul_(amount(0.6 * np.abs(gain), 0.3).exp()).add_(mean).clamp_(0, 1)
-    noise = torch.randn(64, side, side, generator=torch.Generator().manual_seed(int(rng.integers(2**31))))
+    spread = (pixels.sub_(mean) * pixels).mean((1, 2), keepdim=True).sqrt_()
+    noise = _noise(side).index_select(0, torch.from_numpy(rng.integers(NOISES, size=count)))
+    pixels.addcmul_(noise, spread * amount(grain * rng.uniform(0, 0.3, count), 0.6))
+    pixels = pixels.mul_(amount(0.6 * np.abs(gain), 0.3).exp()).add_(mean).clamp_(0, 1)
+    return pixels.mul_(1 - amount(rng.uniform(0, 0.75, count), 0.4))
+
+
+@cache
+def _noise(side: int) -> Tensor:
+    noise = _real(np.random.default_rng(0).normal(0, 1, (NOISES, side, side)))
     noise[::2] = functional.avg_pool2d(noise[::2], 2, 1, 1)[:, 1:, 1:] * 1.6  # Half has coarser grain.
-    pixels.addcmul_(noise[rng.integers(64, size=count)], amount(grain * rng.uniform(0, 0.07, count), 0.6))
-    return pixels.mul_(1 - amount(rng.uniform(0, 0.8, count), 0.4))
+    return noise
 
 
 def _sketched(pixels: Tensor, rng: np.random.Generator) -> Tensor:
@@ -102,7 +111,7 @@ def _blurs() -> Tensor:
 
 
 def _blur(variances: np.ndarray) -> Tensor:
-    return _BLURS[np.abs(variances[:, None] - VARIANCES).argmin(1)]
+    return _BLURS.index_select(0, torch.from_numpy(np.abs(variances[:, None] - VARIANCES).argmin(1)))
 
 
 def _real(values: np.ndarray) -> Tensor:

@@ -5,6 +5,7 @@ Pixel (0, 0) covers the square from (0, 0) to (1, 1).
 """
 
 import math
+import os
 from typing import Any
 
 import torch
@@ -12,12 +13,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from mlpkit.data.pictures import grey_batches
+from mlpkit.detection import kernels
 from mlpkit.errors import InputError
 
 STEP = 1.2  # From each level to the next.
 WINDOW = 20  # The side of the smallest box that is tried.
 COARSEST = 1.3  # The most pixels of a level that one pixel of a cut window spans.
 LEAST = 8  # No level is narrower.
+MARGIN = 3  # Mirrored pixels around each level, so that a face may touch the edge.
+MAX_SIDE = 65_535
 
 
 def read_grey(picture: Any) -> Tensor:
@@ -25,6 +29,9 @@ def read_grey(picture: Any) -> Tensor:
     if isinstance(picture, list | tuple):
         raise InputError("Give one picture: a path, a PIL image or an array. `detect_each` takes several.")
     grey = torch.from_numpy(next(grey_batches([picture]))[0])
+    if max(grey.shape) > MAX_SIDE:
+        name = picture if isinstance(picture, str | os.PathLike) else "The picture"
+        raise InputError(f"{name} has a side of over {MAX_SIDE:,} pixels. Shrink it.")
     low, high = grey.aminmax()
     return grey.sub_(low).div_((high - low).clamp(min=1e-30))
 
@@ -38,34 +45,45 @@ class Pyramid:
         shapes = [
             (round(self.height / STEP**level), round(self.width / STEP**level)) for level in range(count)
         ]
-        corners, height = _shelve(shapes)
-        self.sheet = grey.new_zeros(height, self.width)
-        self.levels = [
-            self.sheet[y : y + h, x : x + w] for (x, y), (h, w) in zip(corners, shapes, strict=True)
-        ]
-        for level in self.levels:
-            # Steps this small blur as much as they need to: there is no aliasing to filter out.
-            grey = functional.interpolate(grey[None, None], level.shape, mode="bilinear")[0, 0]
-            level.copy_(grey)
-        self.corners = grey.new_tensor(corners)
-        self.extents = grey.new_tensor(shapes).flip(1)
+        corners, height = _shelve([(h + 2 * MARGIN, w + 2 * MARGIN) for h, w in shapes])
+        self.sheet = grey.new_zeros(height, self.width + 2 * MARGIN)
+        level = grey[None, None]
+        for (x, y), shape in zip(corners, shapes, strict=True):
+            if level.shape[2:] != shape:
+                # Steps this small blur as much as they need to: there is no aliasing to filter out.
+                level = functional.interpolate(level, shape, mode="bilinear")
+            framed = functional.pad(level, (MARGIN,) * 4, "reflect")[0, 0]
+            self.sheet[y : y + len(framed), x : x + framed.shape[1]] = framed
+        # Each level's x, y, width and height on the sheet.
+        regions = [(x + MARGIN, y + MARGIN, w, h) for (x, y), (h, w) in zip(corners, shapes, strict=True)]
+        self.regions = torch.tensor(regions, device=grey.device)
 
     def cut(self, boxes: Tensor, side: int, context: float) -> Tensor:
-        """Windows that are `context` times as wide as their boxes: (boxes, side, side). Edges are repeated."""
+        """Windows that are `context` times as wide as their boxes: (boxes, side, side)."""
         span = boxes[:, 2] * context
         level = (
-            ((span / (side * COARSEST)).log() / math.log(STEP)).ceil().clamp(0, len(self.levels) - 1).long()
+            ((span / (side * COARSEST)).log() / math.log(STEP)).ceil().clamp(0, len(self.regions) - 1).long()
         )
-        unit = 2 / boxes.new_tensor(self.sheet.shape[::-1])  # grid_sample's coordinates run from -1 to 1.
-        low, extent = self.corners[level] * unit - 1, self.extents[level] * unit
-        zoom = extent / boxes.new_tensor([self.width, self.height])
-        frames = frame(boxes, context) * zoom[..., None]
-        frames[..., 2] += low
-        points = lattice(frames, side).clamp_(
-            (low + unit / 2)[..., None], (low + extent - unit / 2)[..., None]
-        )
-        cut = functional.grid_sample(self.sheet[None, None], points.mT[None], align_corners=False)
-        return cut.view(-1, side, side)
+        regions = self.regions[level]
+        zoom = regions[:, 2:] / boxes.new_tensor([self.width, self.height])
+        return warp(self.sheet, regions, frame(boxes, context) * zoom[..., None], side)
+
+
+def warp(sheet: Tensor, regions: Tensor, frames: Tensor, side: int) -> Tensor:
+    """Windows from parts of a sheet, each of which is mirrored at its edges: (windows, side, side).
+
+    regions: (windows, 4): x, y, width and height. frames: (windows, 2, 3), from each window to its region.
+    """
+    if kernels.serve(sheet):
+        return torch.from_numpy(kernels.warp(sheet.numpy(), regions.numpy(), frames.numpy(), side))
+    return warp_tensors(sheet, regions, frames, side)
+
+
+def warp_tensors(sheet: Tensor, regions: Tensor, frames: Tensor, side: int) -> Tensor:
+    corner, last = regions[:, :2, None], regions[:, 2:, None] - 1
+    points = (last - (last - (lattice(frames, side) - 0.5).abs()).abs()).clamp_(min=0) + corner
+    points = points * (2 / (frames.new_tensor(sheet.shape[::-1])[:, None] - 1)) - 1
+    return functional.grid_sample(sheet[None, None], points.mT[None], align_corners=True).view(-1, side, side)
 
 
 def frame(boxes: Tensor, context: float = 1.0) -> Tensor:

@@ -24,7 +24,7 @@ FILES = {
     "Sunspots": "monthly-sunspots.csv",
 }
 LAGS = 24
-SLIDE = "Issues 20"
+SLIDE = "Week 03, Time Series Prediction"
 
 
 def run(lesson: Lesson, window: Annotated[int, Between(12, 48)] = 24) -> None:

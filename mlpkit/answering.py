@@ -293,7 +293,6 @@ def check_spared(out: Path, model: Path, inputs: Sequence[Path]) -> None:
         raise InputError(f"{out} is a folder. Give the name of a file to write.")
     if out.exists() and not out.is_file():
         raise InputError(f"{out} is no ordinary file, and would be replaced by one. Give another name.")
-    if out.exists() and any(
-        os.path.exists(p) and out.samefile(p) for p in (model, model / FILE_NAME, *inputs)
-    ):  # noqa: PTH110
+    files = filter(os.path.exists, (model, model / FILE_NAME, *inputs))  # A text may be too long for a Path.
+    if out.exists() and any(map(out.samefile, files)):
         raise InputError(f"{out} is an input, and would be written over. Give another file to write.")

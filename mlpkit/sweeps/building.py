@@ -274,7 +274,7 @@ def starting_network(config: Config, task: Task, saved: Saved | None, inputs: in
     if saved:
         earlier = saved.networks[config.get(PART, 0)]
         if type(earlier) is type(network) is MLP and earlier.fields:
-            network = MLP(**network.arguments() | {"fields": earlier.fields})
+            network = MLP(**network.arguments(), fields=earlier.fields)
         network.load_state_dict(earlier.state_dict())
     return network
 

@@ -14,6 +14,7 @@ from mlpkit.errors import InputError
 LIMITS = {"shift": 0.5, "rotate": 180, "scale": 0.5, "bend": 0.5}
 KNOTS = 4  # A bend moves this many points a side, and the picture follows.
 DRAWS = 6 + 2 * KNOTS**2  # For each row and epoch.
+LANES = 16  # Floats in the widest vector.
 
 Mirror = bool | Sequence[str | int]
 
@@ -73,23 +74,24 @@ class Warps:
     def _grid(self, draws: np.ndarray, turned: np.ndarray) -> Tensor:
         """Where each pixel comes from: (rows, height, width, 2) as x, y, from -1 to 1 across the picture.
 
-        `affine_grid` multiplies matrices, whose rounding may depend on how many there are.
+        Only the knots are moved. Interpolating between them is exact for all but the bend, which it defines.
         """
         _, height, width = self.shape
+        draws = draws[..., None, None]
+        x, y = np.meshgrid(*(np.linspace(1 / side - 1, 1 - 1 / side, KNOTS) for side in (width, height)))
         angle = np.radians(self.rotate * draws[:, 1])
         cos, sin = np.cos(angle), np.sin(angle)
-        zoom = 1 + self.scale * draws[:, 2:4]
-        zoom[turned, 0] *= -1
-        by_x = np.stack([cos, sin * width / height], 1) / zoom
-        by_y = np.stack([-sin * height / width, cos], 1) / zoom
-        terms = torch.tensor(np.stack([by_x, by_y, 2 * self.shift * draws[:, 4:6]]), dtype=torch.float32)
-        across, down, offset = terms[..., None, None]
-        x, y = ((2 * torch.arange(side) + 1) / side - 1 for side in (width, height))
-        grid = across * x + (down * y[:, None] + offset)
-        if self.bend:
-            knots = torch.tensor(2 * self.bend * draws[:, 6:], dtype=torch.float32).view(-1, 2, KNOTS, KNOTS)
-            grid += functional.interpolate(knots, (height, width), mode="bilinear", align_corners=True)
-        return grid.permute(0, 2, 3, 1)
+        knots = np.stack([cos * x - sin * height / width * y, sin * width / height * x + cos * y], 1)
+        knots /= 1 + self.scale * draws[:, 2:4]
+        knots[turned, 0] *= -1
+        knots += 2 * (self.shift * draws[:, 4:6] + self.bend * draws[:, 6:].reshape(knots.shape))
+        # As channels of one picture, rows are interpolated many at a time. Padding to whole vectors keeps
+        # the last few from being rounded in another way.
+        channels = torch.from_numpy(knots).float().view(1, -1, KNOTS, KNOTS)
+        channels = functional.pad(channels, (0, 0, 0, 0, 0, -channels.shape[1] % LANES))
+        channels = channels.contiguous(memory_format=torch.channels_last)
+        grid = functional.interpolate(channels, (height, width), mode="bilinear", align_corners=True)
+        return grid[0].unflatten(0, (-1, 2))[: len(knots)].permute(0, 2, 3, 1).contiguous()
 
 
 def warps_for(task: Task, **options: float | Mirror) -> Warps | None:

@@ -33,7 +33,7 @@ def faces(target: str = "pose", split: str = "lists", split_seed: int = 0) -> Ta
             "A network cannot name people it has never seen. Use split=lists with target=person."
         )
     generator = shuffler(split_seed)
-    x, words, listed = _read(data_root())
+    x, files, words, listed = _read(data_root())
     classes, y = Classes.learn(words[:, TARGETS.index(target)])
     person = None
     if split == "lists":
@@ -43,18 +43,19 @@ def faces(target: str = "pose", split: str = "lists", split_seed: int = 0) -> Ta
         test = np.flatnonzero(person % 4 == 3)
         train, validation = hold_out(np.flatnonzero(person % 4 != 3), 1 / 5, generator, groups=person)
     task = Task.from_rows(x, torch.from_numpy(y), train, validation, test, PIXELS, classes)
-    return replace(task, groups=person)
+    return replace(task, groups=person, about={"file": files})
 
 
 @cache
-def _read(root: Path) -> tuple[Tensor, np.ndarray, np.ndarray]:
-    """In order of file name: x, the name's words (rows, 4), and which of the lists has the picture."""
+def _read(root: Path) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
+    """In order of file name: x, the name, its words (rows, 4), and which of the lists has the picture."""
     folder = locate("faces", root)
     listed = {name: part for part, file in enumerate(LISTS) for name in (folder / file).read_text().split()}
     paths = sorted(listed)
-    words = np.array([Path(path).name.split("_")[: len(TARGETS)] for path in paths])
+    files = [Path(path).name for path in paths]
+    words = np.array([file.split("_")[: len(TARGETS)] for file in files])
     x = PIXELS.encode(np.stack([_parse(folder / path) for path in paths]))
-    return x, words, np.array([listed[path] for path in paths])
+    return x, np.array(files), words, np.array([listed[path] for path in paths])
 
 
 def _parse(path: Path) -> np.ndarray:

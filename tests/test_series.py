@@ -192,6 +192,9 @@ def test_commands(capsys):
     page = Path("out/report.html").read_text()
     assert 'alt="Forecast"' in page
     assert "The last value" in page
+    task = series("t.csv", horizon=2)
+    first_guess = np.sqrt(np.mean((task.values - task.offset)[task.test] ** 2))
+    assert f'the first guess</td><td class="number">{first_guess:.4g}<' in page
 
     rows = list(csv.DictReader(io.StringIO(printed(capsys, "predict", "out", "t.csv"))))
     assert [row["when"] for row in rows] == ["2020-07-19", "2020-07-20"]

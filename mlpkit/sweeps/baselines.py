@@ -17,7 +17,9 @@ def baselines(task: Task) -> dict[str, Row]:
     split, rows = held_out(task)
     part = {"validation": "val", "training": "train"}.get(split, split)
     kind = "Logistic regression" if task.classification else "Ridge regression"
-    if linear := linear_model(task):
+    if task.offset is not None:
+        scores = {f"{kind}: the first guess": figures(part, torch.zeros(len(rows), task.width), task, rows)}
+    elif linear := linear_model(task):
         some = f", fitted to {linear.rows:,} of {linear.of:,} rows" * (linear.rows < linear.of)
         scores = {kind + some: figures(part, answers_of([linear.part], task, rows), task, rows)}
     else:

@@ -29,9 +29,9 @@ PARTS = {
 }
 
 
-def run(part: str) -> tuple[list[str], bool]:
+def run(part: str, *more: str) -> tuple[list[str], bool]:
     """Pass on what a part prints. Give its lines about goals, and whether it ran to its end."""
-    module, *words = f"benchmarks.{PARTS[part]}".split()
+    module, *words = *f"benchmarks.{PARTS[part]}".split(), *more
     print(f"## {part}: python -m {' '.join([module, *words])}\n", flush=True)
     goals = []
     with subprocess.Popen(
@@ -50,10 +50,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS)
     )
+    parser.add_argument("--detector", metavar="MODEL", help="what `mlpkit reproduce face-detection` wrote")
+    options = parser.parse_args(argv)
     rows, failed = [], False
-    for part in parser.parse_args(argv).only:
+    for part in options.only:
+        if part == "detect" and not options.detector:
+            rows.append([part, "-", "SKIPPED: it needs --detector MODEL."])
+            continue
         started = time.perf_counter()
-        goals, ended = run(part)
+        goals, ended = run(part, options.detector) if part == "detect" else run(part)
         failed |= not ended
         lines = (goals or ["See above."]) if ended else [*goals, "FAILED to run."]
         rows += [[part, f"{time.perf_counter() - started:.0f}", line] for line in lines]

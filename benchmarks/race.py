@@ -103,8 +103,9 @@ def _probe(module: str, options: dict[str, Any], cell: Cell) -> list[Timing]:
 
 def _measure(module: str, options: dict[str, Any], cell: Cell, goal: float, repeats: int) -> list[Timing]:
     cell.examples()
+    forms = _forms(module, options, cell)  # Imports are not charged to the first form.
     found, best, risen = [], math.inf, watch_memory()
-    for form, run in _forms(module, options, cell):
+    for form, run in forms:
         seconds = epoch_seconds(run, goal, repeats, best)
         found.append(Timing(seconds / cell.rows, form, risen()))
         del run

@@ -14,7 +14,7 @@ LEAD = 4
 
 
 def print_setting(device: str, packages: Iterable[str]) -> None:
-    hardware = f"{_processor()}, {cores()} cores"
+    hardware = f"{processor()}, {cores()} cores"
     if device.startswith("cuda"):
         import torch
 
@@ -70,7 +70,7 @@ def figure(value: float | None, unit: str = "") -> str:
     return f"{value:,.{max(0, 2 - exponent)}f}{unit}"
 
 
-def _processor() -> str:
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))

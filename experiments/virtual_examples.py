@@ -42,5 +42,8 @@ def run(
             ),
         }
 
-    slip = "The gain is within the noise. A network's own labels tell it little that it did not know."
+    slip = (
+        "With this many labels the gain is within the noise, though others in the table show one. A network's "
+        "own labels repeat its mistakes, so they ease a lack of examples and do not solve it."
+    )
     compare(lesson, task, methods, hidden, "a solution to too few examples", slip)

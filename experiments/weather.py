@@ -73,8 +73,8 @@ def draw_forecast(lesson: Lesson, task: Task, network: Any) -> None:
     forecast = task.decoding.decode(torch.from_numpy(outputs([network], task.x[rows])[0]))
     figure, axes = panels("Three weeks of forecasts", 4, "Forecast made on", "", rows=2)
     for output, panel in enumerate(axes):
-        panel.plot(task.times[rows], task.values[rows, output], "-", color="0.15", label="Observed")
-        panel.plot(task.times[rows], forecast[:, output], lw=1.8, label="Network")
+        panel.plot(task.times[rows], task.values[rows, output], "-", color="0.72", lw=3, label="Observed")
+        panel.plot(task.times[rows], forecast[:, output], lw=1.3, label="Network")
         panel.plot(task.times[rows], task.baseline.values[rows, output], lw=0.9, label="Persistence")
         panel.xaxis.set(major_locator=DayLocator([1, 8, 15, 22]), major_formatter=DateFormatter("%d %b"))
         panel.set_ylabel(HEADER[output])
@@ -86,7 +86,7 @@ def draw_forecast(lesson: Lesson, task: Task, network: Any) -> None:
 
 def amount_of_data(lesson: Lesson, task: Task, networks: list[MLP], weights: int, epochs: int) -> None:
     """Every network gets about as many updates as the one that has all the data."""
-    years = lesson.sized([0.25, 0.5, 1, 2, 4, 7], [1, 7])
+    years: list[float] = lesson.sized([0.25, 0.5, 1, 2, 4, 7], [1, 7])
     sizes = [min(round(share * YEAR), len(task.train)) for share in years]
     test = task.test[:: lesson.sized(1, 10)]
     drawn = [task.train[np.random.default_rng(n.seed).permutation(len(task.train))] for n in networks]

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -70,3 +73,11 @@ def test_other_networks_take_arrays_and_validation(network):
 def test_bad_input_is_named(change, message):
     with pytest.raises(InputError, match=message):
         co_learn(**{"networks": networks(2), "x": X, "y": CLASSES, "unlabelled": EXTRA, "epochs": 9} | change)
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parent.parent / "docs/few-labels.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    task = names["task"]
+    for network in names["result"].networks:
+        assert (network(task.x[task.validation]).argmax(1) == task.y[task.validation]).float().mean() > 0.6

@@ -143,8 +143,9 @@ def test_scaling_is_learned_from_the_training_years_alone():
         lambda text: text.replace(",", ";").replace(" ", "") + ";;;;;;;;;;\r\n",
         lambda text: text.replace(",", "\t").replace("# ", ""),
         lambda text: "\n".join([HEADER, *reversed(text.splitlines()[5:]), text.splitlines()[5]]),
+        lambda text: text.replace("# STN", "note,STN").replace("\r\n  ", "\r\n# checked\r\nfine,"),
     ],
-    ids=["no notes", "lower case", "returns", "semicolons", "tabs", "unsorted and repeated"],
+    ids=["no notes", "lower case", "returns", "semicolons", "tabs", "unsorted and repeated", "remarks"],
 )
 def test_files_saved_another_way_read_the_same(tmp_path, change):
     clean, other = (read_stations(write_stations(tmp_path / n, c)) for n, c in (("a", str), ("b", change)))
@@ -164,13 +165,14 @@ def test_one_zipped_file_may_hold_every_station_and_others(tmp_path):
     ("old", "new", "message"),
     [
         ("  275,", "  380,", r"no observations from Deelen \(275\)"),
-        ("# STN", "# Station", "no header that starts STN"),
+        ("# STN", "# Station", "no header with STN"),
         ("   RH,", "   DR,", "lacks the column RH"),
         ("20210302", "20210230", "Cannot read .*2021-02-30"),
         ("20210302", "10210302", "over 100 years"),
         ("20210302", "20210301", "two different rows for 2021-03-01T01:00"),
         (",   24,", ",    0,", "an hour from 1 to 24"),
         (",10132,", ",high,", "Cannot read .*high"),
+        (",10132,", ",#DIV/0!,", "Cannot read .*DIV"),
         (",10132,", ",1013.2,", "whole numbers"),
         (",10132,", ",1013,2,", "Cannot read"),
         (",10132,", ",,", "13 hours in a row"),

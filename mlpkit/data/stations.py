@@ -45,7 +45,8 @@ COLUMNS = [*KEYS, "T", "TD", "P", "FH", "DD", "N", "RH", "Q"]
 MAX_YEARS = 100
 MAX_BYTES = 1 << 30  # Of one file, unzipped.
 
-_HEADER = re.compile(rb'STN"? *([,;\t])[ "]*YYYYMMDD[^\r\n]*', re.IGNORECASE)
+_HEADER = re.compile(rb"(?i)(?<![^\r\n])(?=[^\r\n]*STN)(?=[^\r\n]*YYYYMMDD)[^,;\t\r\n]*([,;\t])[^\r\n]*")
+_COMMENT = re.compile(rb"[\r\n]#[^\r\n]*")  # A whole line: pandas would also cut a row short at #N/A.
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,8 @@ def _table(name: str, text: bytes) -> "pd.DataFrame":
     """COLUMNS as numbers, and each row's `time`."""
     import pandas as pd
 
-    if not (header := _HEADER.search(text)):
-        raise InputError(f"{name} has no header that starts STN,YYYYMMDD. Give KNMI's hourly text files.")
+    if not (header := _HEADER.search(text, 0, 1 << 16)):
+        raise InputError(f"{name} has no header with STN and YYYYMMDD. Give KNMI's hourly text files.")
     separator = header[1].decode()
     names = [re.sub(r"\W", "", cell).upper() for cell in header[0].decode("ascii", "ignore").split(separator)]
     if lacking := [column for column in COLUMNS if column not in names]:
@@ -129,11 +130,14 @@ def _table(name: str, text: bytes) -> "pd.DataFrame":
             f"{name} lacks the column {lacking[0]}. Give hourly files with {', '.join(COLUMNS)}."
         )
     try:
-        body = io.BytesIO(text[header.end() :])
-        table = pd.read_csv(body, sep=separator, header=None, dtype=float, skipinitialspace=True, comment="#")
+        body = io.BytesIO(_COMMENT.sub(b"", text[header.end() :]))
+        places = dict.fromkeys(map(names.index, COLUMNS), float)
+        table = pd.read_csv(
+            body, sep=separator, header=None, dtype=places, skipinitialspace=True, low_memory=False
+        )
         if table.shape[1] != len(names):
             raise ValueError(f"its header has {len(names)} columns, but its rows have {table.shape[1]}")
-        table = table.iloc[:, list(map(names.index, COLUMNS))].set_axis(COLUMNS, axis=1).dropna(how="all")
+        table = table.iloc[:, list(places)].set_axis(COLUMNS, axis=1).dropna(how="all")
         if not (table.round().eq(table) & (table.abs() < 1e8) | table.isna()).all(axis=None):
             raise ValueError("its cells must be whole numbers, such as tenths of a degree")
         if not (table[KEYS].notna().all(axis=None) and table["HH"].isin(range(1, 25)).all()):

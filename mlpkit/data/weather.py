@@ -51,7 +51,7 @@ class Hours:
     targets: np.ndarray
     recent: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Hours":
+    def __getitem__(self, rows: Any) -> "Hours":
         return Hours(self.times[rows], self.inputs[rows], self.targets[rows], self.recent[rows])
 
     @property

@@ -21,9 +21,10 @@ from mlpkit.training import Result, fit
 
 FACES, MISPLACED = 0.35, 0.04  # Shares of a round's rows. The rest are from the sceneries.
 GATHERED = 0.15  # The most non-faces that a round adds, as a share of its rows.
-MAX_KEPT = 400_000  # Non-faces, at 1.3 kB each. The oldest go first.
+MAX_KEPT = 200_000  # Non-faces, at 1.3 kB each. The oldest go first.
 BATCH = 256  # Patches that are prepared at once.
-LEEWAY = 0.75
+LEEWAY = 1.0
+CHECKS = 4000  # Windows of held-out faces, which set a threshold.
 DECAY = 0.05
 
 
@@ -48,15 +49,20 @@ class Round:
 def bootstrap(
     plan: Plan,
     earlier: Sequence[Stage],
+    kept: Tensor | None,
     stride: int,
     material: Material,
     held_out: Tensor,
     rng: np.random.Generator,
     watch: Callable[[Round], object],
-) -> Stage:
-    """A stage for the windows that pass the `earlier` ones. The `held_out` faces set its threshold."""
+) -> tuple[Stage, Tensor]:
+    """A stage for the windows that pass the `earlier` ones, and the non-faces that it was trained on.
+
+    It starts from the later half of those that the stage before `kept`. The `held_out` faces set its threshold.
+    """
     view, faces = plan.view, material.faces
-    checks, _ = _examples(held_out, min(plan.rows, 4000), plan.jitter.boxes, view, plan.jitter.worn, rng)
+    x, checks = torch.empty(plan.rows, view.size), torch.empty(min(plan.rows, CHECKS), view.size)
+    _show(held_out, plan.jitter.boxes, view, plan.jitter.worn, rng, checks)
     # A false detection is hard just as it was found, so it is varied less than a face.
     slight = Jitter(*(amount / 3 for amount in vars(plan.jitter).values()))
     most, positives, parts = (math.ceil(share * plan.rows) for share in (GATHERED, FACES, MISPLACED))
@@ -65,27 +71,30 @@ def bootstrap(
     judges = _Learner(plan.networks(seed), plan, loss="sse" if plan.copies else "cross_entropy")
     aligner = _Learner([MLP([view.size, *plan.aligner, 4], "relu", "linear", seed=seed)], plan, loss="sse")
 
-    kept, _ = _gather(
-        (), stride, material.sceneries, min(plan.megapixels, 2), most // 8 if earlier else most, rng
-    )
+    if kept is None:
+        kept, _ = _gather((), stride, material.sceneries, plan.megapixels, most, rng)
+    else:
+        kept = kept[len(kept) // 2 :]
     stages = list(earlier)
     for number in range(1, plan.rounds + 1):
         rate = math.nan
         if stages:
             found, rate = _gather(stages, stride, material.sceneries, plan.megapixels, most, rng)
             kept = torch.cat([kept, found])[-MAX_KEPT:]
-        x, boxes = _examples(faces, positives, plan.jitter.boxes, view, plan.jitter.worn, rng)
-        wrong, _ = _examples(faces, parts, misplaced, view, slight.worn, rng)
-        others, _ = _examples(kept, plan.rows - positives - parts, slight.boxes, view, slight.worn, rng)
-        result = judges.learn(torch.cat([x, wrong, others]), y, number)
+        boxes = _show(faces, plan.jitter.boxes, view, plan.jitter.worn, rng, x[:positives])
+        _show(faces, misplaced, view, slight.worn, rng, x[positives : positives + parts])
+        _show(kept, slight.boxes, view, slight.worn, rng, x[positives + parts :])
+        result = judges.learn(x, y, number)
         stage = Stage(view, tuple(result.networks), 0.0)
         stage = replace(stage, threshold=float(stage.evidence(checks).quantile(1 - plan.recall)))
         stages = [*earlier, stage]
         if plan.aligner:
-            stage = replace(stage, aligner=aligner.learn(x, corrections(boxes), number).networks[0])
+            stage = replace(
+                stage, aligner=aligner.learn(x[:positives], corrections(boxes), number).networks[0]
+            )
         loss = float(result.history["train_loss"][:, -1].mean())
         watch(Round(len(stages), number, plan.rounds, rate, len(kept), loss))
-    return stage
+    return stage, kept
 
 
 class _Learner:
@@ -104,17 +113,18 @@ class _Learner:
         return result
 
 
-def _examples(
+def _show(
     patches: Tensor,
-    count: int,
     place: Callable[[int, np.random.Generator], Tensor],
     view: View,
     worn: float,
     rng: np.random.Generator,
-) -> tuple[Tensor, Tensor]:
-    """Inputs from `count` of the patches, each used as often as any other, and the boxes that `place` drew."""
+    inputs: Tensor,
+) -> Tensor:
+    """Fill `inputs` from the patches, each used as often as any other. Gives the boxes that `place` drew."""
+    count = len(inputs)
     chosen, boxes = torch.from_numpy(np.resize(rng.permutation(len(patches)), count)), place(count, rng)
-    inputs, starts = torch.empty(count, view.size), range(0, count, BATCH)
+    starts = range(0, count, BATCH)
 
     def fill(piece: tuple[int, np.random.Generator]) -> None:
         rows = slice(piece[0], piece[0] + BATCH)
@@ -123,7 +133,7 @@ def _examples(
         )
 
     list(across(fill, zip(starts, rng.spawn(len(starts)), strict=True)))
-    return inputs, boxes
+    return boxes
 
 
 def _gather(

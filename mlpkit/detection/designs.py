@@ -1,6 +1,6 @@
 """The two systems: the lecture's, and the best that we know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlpkit.detection.features import View
 from mlpkit.detection.patches import Jitter
@@ -42,6 +42,7 @@ class Plan:
 class Design:
     plans: tuple[Plan, ...]
     stride: int
+    megapixels: float  # Of held-out scenes.
     false_rate: float  # False detections a megapixel that the default threshold allows on held-out scenes.
 
 
@@ -51,44 +52,49 @@ def lecture_fields() -> list[list[int]]:
     return tiles(window, (10, 10)) + tiles(window, (5, 5)) + tiles(window, (5, WINDOW), (3, WINDOW))
 
 
-_EQUALISED, _SLIGHT = View("equalised", WINDOW), Jitter(0.03, 0.1, 5, worn=0.4)
+_SKIM = Plan(
+    View("standardised", 12, context=1.2),
+    Jitter(shift=0.1, zoom=0.12, turn=9, worn=0.5),
+    recall=0.95,
+    rounds=20,
+    megapixels=0.4,
+    rows=100_000,
+    hidden=(48, 16),
+)
+_ALIGN = Plan(
+    View("gradients", 20, context=1.2, cells=5),
+    Jitter(shift=0.11, zoom=0.15, turn=10, worn=0.5),
+    recall=0.97,
+    rounds=24,
+    megapixels=3,
+    rows=80_000,
+    hidden=(96, 32),
+    aligner=(96, 32),
+)
+_JUDGE = Plan(
+    View("gradients", 30, context=1.25, cells=9),
+    Jitter(shift=0.04, zoom=0.08, turn=5, worn=0.6),
+    recall=0.985,
+    rounds=50,
+    megapixels=16,
+    rows=70_000,
+    hidden=(192, 48),
+    members=2,
+    dropout=0.15,
+    lr=0.002,
+)
+_LECTURE = Plan(
+    View("equalised", WINDOW),
+    Jitter(shift=0.03, zoom=0.1, turn=5, worn=0.3),
+    recall=0.94,
+    rounds=16,
+    megapixels=0.25,
+    rows=60_000,
+    copies=2,
+)
+_ARBITERS = replace(_LECTURE, recall=0.92, rounds=24, megapixels=0.6, rows=80_000, copies=3, members=2)
 
 DESIGNS = {
-    "best": Design(
-        (
-            Plan(View("standardised", 12, 1.2), Jitter(0.1, 0.12, 9, 0.5), 0.95, 20, 0.5, 100_000, (48, 16)),
-            Plan(
-                View("gradients", 20, 1.2, cells=5),
-                Jitter(0.12, 0.16, 11, 0.5),
-                0.95,
-                24,
-                3,
-                80_000,
-                (96, 32),
-                aligner=(96, 32),
-            ),
-            Plan(
-                View("gradients", 30, 1.25, cells=9),
-                Jitter(0.04, 0.08, 5, 0.6),
-                0.985,
-                50,
-                16,
-                60_000,
-                (192, 48),
-                members=2,
-                dropout=0.15,
-                lr=0.002,
-            ),
-        ),
-        stride=2,
-        false_rate=0.5,
-    ),
-    "lecture": Design(
-        (
-            Plan(_EQUALISED, _SLIGHT, 0.93, 16, 0.25, 60_000, copies=2),
-            Plan(_EQUALISED, _SLIGHT, 0.9, 24, 0.75, 60_000, copies=3, members=2),
-        ),
-        stride=1,
-        false_rate=4,
-    ),
+    "best": Design((_SKIM, _ALIGN, _JUDGE), stride=2, megapixels=20, false_rate=0.5),
+    "lecture": Design((_LECTURE, _ARBITERS), stride=1, megapixels=6, false_rate=4),
 }

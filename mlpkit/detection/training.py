@@ -31,7 +31,6 @@ Pictures = str | os.PathLike[str] | Sequence[Any]
 HELD_OUT = {"positives": 0.1, "backgrounds": 0.2}
 LEAST = {"positives": 10, "backgrounds": 2}
 MAX_SCENERY = 1_000_000  # Pixels. A larger one is shrunk to this.
-MEGAPIXELS = 20  # Of held-out scenes.
 VOTES = (1, 2, 3, 4, 6, 8, 12)
 EFFORTS = (0.001, 10)
 
@@ -64,7 +63,7 @@ def train_detector(
         raise InputError(f"effort must be a number from {EFFORTS[0]} to {EFFORTS[1]}, got {effort!r}.")
     rng, chosen = np.random.default_rng(seed), DESIGNS[design]
     material, held_out = read_material(positives, backgrounds)
-    scenes = made_scenes(held_out, MEGAPIXELS * min(effort, 1) / (3 if chosen.stride == 1 else 1), rng)
+    scenes = made_scenes(held_out, chosen.megapixels * min(effort, 1), rng)
     stages: list[Stage] = []
     rounds: list[Round] = []
 
@@ -72,10 +71,10 @@ def train_detector(
         rounds.append(done)
         watch(done)
 
-    for plan in chosen.plans:
-        stages.append(
-            bootstrap(_scaled(plan, effort), stages, chosen.stride, material, held_out.faces, rng, note)
-        )
+    kept = None
+    for plan in (_scaled(plan, effort) for plan in chosen.plans):
+        stage, kept = bootstrap(plan, stages, kept, chosen.stride, material, held_out.faces, rng, note)
+        stages.append(stage)
     megapixels = sum(scene.grey.numel() for scene in scenes) / 1e6
     detector, scored = tune(Detector(tuple(stages), chosen.stride), scenes, chosen.false_rate * megapixels)
     return Trained(detector, rounds, scored, megapixels)

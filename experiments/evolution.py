@@ -88,7 +88,9 @@ def _local_minima(lesson: Lesson, candidates: int) -> None:
     caption = f"{seeds} seeds. A generation is {candidates} forward passes, and an epoch one forward and one backward."
     lesson.figure("stuck", figure, caption)
     lesson.table(
-        f"After {passes:,} passes", ["Method", "Stuck"], [[name, f"{own:.1%}"] for name, own in stuck.items()]
+        f"After {passes:,} passes",
+        ["Method", "Not solved"],
+        [[name, f"{own:.1%}"] for name, own in stuck.items()],
     )
     lesson.say(
         "Backpropagation here is the plain batch learning of the experiment on local minima, with no momentum and "
@@ -96,7 +98,7 @@ def _local_minima(lesson: Lesson, candidates: int) -> None:
     )
     lesson.claim(
         SLIDE,
-        f"Each method's share of seeds left stuck, where backpropagation leaves {stuck[BACKPROP]:.1%}",
+        f"Each method's share of seeds not solved, where backpropagation leaves {stuck[BACKPROP]:.1%}",
         "evolution avoids local minima",
         [stuck[name] for name in NAMES.values()],
         at_most(0, ".1%"),
@@ -119,7 +121,7 @@ def _vowels(lesson: Lesson, candidates: int) -> None:
     for name, result in results.items():
         passes = np.arange(1, generations + 1) * (1 if name == BACKPROP else candidates)
         band(axes, passes, result.history["train_loss"], name)
-    axes.set(xscale="log", ylim=(0, 4.5))
+    axes.set(xscale="log", ylim=(0, 3.6))
     lesson.figure(
         "vowels", figure, f"The mean of {seeds} seeds. Backpropagation is batch learning with Adam."
     )
@@ -135,7 +137,8 @@ def _vowels(lesson: Lesson, candidates: int) -> None:
         "expression cannot set so many weights freely, which holds genetic programming back further."
     )
     means = [scores[name].mean() for name in NAMES.values()]
-    claim = f"Mean accuracy on new speakers of the three methods that breed weights; backpropagation has {scores[BACKPROP].mean():.1%}"
+    claim = "Mean accuracy on new speakers of the three methods that breed weights"
+    claim += f", where backpropagation has {scores[BACKPROP].mean():.1%}"
     lesson.claim(SLIDE, claim, "evolution can replace gradient descent", means[:3], at_least(0.6, ".1%"))
     claim = "The same for genetic programming, where guessing gets 10%"
     lesson.claim(SLIDE, claim, "it learns", means[3], above(0.2, ".1%"))

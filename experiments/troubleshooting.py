@@ -36,12 +36,14 @@ class Plant:
 
 PLANTS = {
     "healthy": Plant("Nothing"),
-    "oscillation": Plant("A rate of 0.25", recipe={"lr": 0.25}),
+    "oscillation": Plant("Adam at a rate of 1", recipe={"optimizer": "adam", "lr": 1.0, "batch_size": 32}),
     "conflicts": Plant(f"{WRONG} wrong targets", wrong=WRONG),
     "saturation": Plant(
-        "Adam at a rate of 3", 8, {"optimizer": "adam", "lr": 3.0, "batch_size": 32, "schedule": "cosine"}
+        "Adam at a rate that falls from 3 to 0",
+        8,
+        {"optimizer": "adam", "lr": 3.0, "batch_size": 32, "schedule": "cosine"},
     ),
-    "rate": Plant("A rate of 0.5", 8, {"lr": 0.5}),
+    "rate": Plant("A rate of 0.3", 8, {"lr": 0.3}),
     "examples": Plant("40 rows, and 30 inputs of noise", 5, rows=40, idle_inputs=30),
     "coverage": Plant("Validation rows from further out", 8, shift=3.0),
     "overfitting": Plant(

@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from browser import PHONE, overflows
 from PIL import Image
-from sweeping import contents, facts, in_empty_folder, run, table, train  # noqa: F401
+from sweeping import contents, facts, in_empty_folder, run, sweep, table, train  # noqa: F401
 
 from mlpkit.cli import main
 
 ONE = "task=table task.path=data.csv task.target=y ensemble=false"
+TANH = "model.activation=tanh model.hidden=10"
 SGD = f"{ONE} optim=sgd optim.schedule=constant"
 
 
@@ -38,6 +40,13 @@ def trained(frame, line, **options):
     return run(line, **options)[0]
 
 
+def quickly(frame, line, out="out"):
+    """As `trained`, without the time that Hydra takes, and so with no config.yaml."""
+    frame.to_csv("data.csv", index=False)
+    pairs = (word.split("=") for word in line.split())
+    return sweep(out, **{key: yaml.safe_load(value) for key, value in pairs})[0]
+
+
 @pytest.fixture
 def diagnose(capsys):
     """The text, and each finding's by its title."""
@@ -45,7 +54,7 @@ def diagnose(capsys):
     def call(*words, out="out"):
         capsys.readouterr()
         assert main(["diagnose", out, *words]) == 0
-        print(text := capsys.readouterr().out)
+        print(text := capsys.readouterr().out)  # For a failure's report.
         return text, dict(re.findall(r"^\d\. (.*)\n((?:   .*\n)+)", text, re.MULTILINE))
 
     return call
@@ -64,28 +73,31 @@ def lines_tested():
     return set(pd.read_csv("out/predictions.csv").query("split == 'test'")["row"])
 
 
+NOISE = blobs(100, 60, 0).drop(columns="y").add_prefix("noise")
+UNDECAYED = f"{ONE} optim.weight_decay=0"
+# The data, the run, and the share of its validation loss that the remedy must get under.
 FAULTS = {
-    "Oscillating error": (wave(), f"{SGD} model.activation=tanh model.hidden=8 optim.lr=0.25 optim.momentum=0 train.batch_size=1", 0.5),
-    "Too high a rate": (wave(), f"{ONE} optim.lr=0.5 optim.schedule=constant", 0.5),
-    "Saturated hidden units": (wave(), f"{ONE} model.activation=sigmoid model.hidden=5 optim.lr=10 optim.weight_decay=0", 0.7),
-    "Too few examples for the weights": (wave(100).join(blobs(100, 60, 0).drop(columns="y").add_prefix("noise")), f"{ONE} optim.weight_decay=0 task.validation=0.3", 0.95),
-    "Overfitting": (wave(120, 1.0), f"{ONE} optim.weight_decay=0 train.epochs=1000 task.validation=0.4", 0.8),
-    "Underfitting": (wave(), f"{ONE} optim.lr=0.00001", 0.5),
-}  # fmt: skip
+    "Oscillating error": (wave(), f"{UNDECAYED} {TANH} optim.lr=1 optim.schedule=constant", 0.5),
+    "Too high a rate": (wave(), f"{ONE} optim.lr=0.5 optim.schedule=constant train.epochs=50", 0.5),
+    "Saturated hidden units": (wave(), f"{UNDECAYED} {TANH} optim.lr=5", 0.5),
+    "Too few examples for the weights": (wave(100).join(NOISE), f"{UNDECAYED} task.validation=0.3", 0.95),
+    "Overfitting": (wave(120, 1.0), f"{UNDECAYED} train.epochs=600 task.validation=0.4", 0.8),
+    "Underfitting": (wave(), f"{ONE} {TANH} optim.lr=0.00001", 0.5),
+}
 
 
 @pytest.mark.parametrize("title", FAULTS)
 def test_a_planted_fault_is_found_and_its_override_helps(title, diagnose):
     frame, line, share = FAULTS[title]
-    before = trained(frame, line)
-    _, found = diagnose()
-    assert float(remedied(found[title])["val_loss"]) < share * float(before["val_loss"])
+    before = quickly(frame, line)
+    words = shlex.split(re.search("Try: (.*)", diagnose()[1][title])[1])
+    assert float(run(line, *words, out="again")[0]["val_loss"]) < share * float(before["val_loss"])
 
 
-@pytest.mark.parametrize("model", ["", "model=rbf", "ensemble=true train.inner_folds=2 train.epochs=20"])
+@pytest.mark.parametrize("model", ["", "model=rbf", "ensemble=true train.inner_folds=2"])
 @pytest.mark.parametrize("frame", [blobs(), wave()], ids=["classes", "values"])
 def test_a_healthy_run_has_no_finding_and_its_folder_is_only_read(frame, model, diagnose):
-    trained(frame, f"{ONE} {model}")
+    quickly(frame, f"{ONE} train.epochs=40 {model}")
     before = contents("out")
     text, found = diagnose()
     assert not found
@@ -95,14 +107,15 @@ def test_a_healthy_run_has_no_finding_and_its_folder_is_only_read(frame, model, 
 
 @pytest.mark.parametrize("kind", ["classes", "values"])
 def test_wrong_targets_are_named_by_line_but_never_a_test_row(kind, diagnose):
-    frame, planted = blobs() if kind == "classes" else wave(), np.arange(5, 300, 19)
+    frame, planted = blobs(apart=6) if kind == "classes" else wave(), np.arange(5, 300, 19)
     wrong = frame.y[planted].map({"yes": "no", "no": "yes"}) if kind == "classes" else frame.y[planted] + 5
     frame.loc[planted, "y"] = wrong
-    before = trained(frame, f"{ONE} optim.weight_decay=0 train.epochs=400")
+    trained(frame, UNDECAYED)
     finding = diagnose()[1]["Conflicting examples"]
     assert set(planted + 2) & lines_tested()
     assert lines(finding) == set(planted + 2) - lines_tested()
-    assert float(remedied(finding)["val_loss"]) < float(before["val_loss"])
+    assert float(remedied(finding)["train_loss"]) < 0.2 * float(table("out/results.csv")[0]["train_loss"])
+    assert "Conflicting examples" not in diagnose(out="again")[1]
 
 
 def test_rows_that_are_not_covered(diagnose):
@@ -123,7 +136,7 @@ def test_test_rows_change_nothing(diagnose):
     texts = []
     for out, test in (("near", wave(50, 0.1)), ("far", wave(80) * -100)):
         test.to_csv("test.csv", index=False)
-        trained(wave(), f"{ONE} task.test=test.csv optim.lr=0.5", out=out)
+        quickly(wave(), f"{ONE} task.test=test.csv optim.lr=0.5 train.epochs=20", out=out)
         texts.append(diagnose(out=out)[0].replace(out, ""))
     assert texts[0] == texts[1]
 
@@ -142,10 +155,10 @@ def test_a_diverged_run_and_the_command_that_mends_it(diagnose):
 
 
 @pytest.mark.parametrize(
-    "sweep", ["optim.lr=0.01,0.7", "'optim.lr=interval(0.6,0.8)' hydra.sweeper.n_trials=2"]
+    "axis", ["optim.lr=0.01,0.7", "'optim.lr=interval(0.6,0.8)' hydra.sweeper.n_trials=2"]
 )
-def test_a_sweep_gives_its_chosen_trial_or_one_that_is_named(sweep, diagnose):
-    trained(wave(), f"-m {ONE} optim.schedule=constant model.hidden=16,17 {sweep} seed=0,1")
+def test_a_sweep_gives_its_chosen_trial_or_one_that_is_named(axis, diagnose):
+    trained(wave(), f"-m {ONE} optim.schedule=constant train.epochs=50 {axis} seed=0,1")
     rows = table("out/results.csv")
     assert diagnose()[0].startswith(f"Trial {facts()['chosen'][0]} of out")
     worst = max(rows, key=lambda row: float(row["val_loss"]))
@@ -157,7 +170,7 @@ def test_a_sweep_gives_its_chosen_trial_or_one_that_is_named(sweep, diagnose):
 
 
 def test_folds_and_the_final_trial_that_holds_nothing_out(diagnose):
-    trained(blobs(), f"{ONE} task.folds=2 train.epochs=20")
+    quickly(blobs(), f"{ONE} task.folds=2 train.epochs=20")
     assert "validation rows lie outside" in diagnose()[0]
     text, found = diagnose("--trial", "2")
     assert not found
@@ -200,7 +213,7 @@ def test_a_folder_s_code_runs_only_when_trusted(diagnose, capsys, monkeypatch):
 
 
 def test_mistakes_get_one_line(capsys):
-    run("task=digits model.hidden=2 train.epochs=1")
+    sweep(task="digits", model__hidden=2, train__epochs=1)
     for words, said in (
         ("nowhere", "holds no run"),
         ("out --trial 1", "trials 0 to 0"),

@@ -55,17 +55,17 @@ def test_a_seed_fixes_the_result_whatever_its_neighbours_and_no_global_generator
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_curves_are_those_of_the_network_that_is_kept(method):
-    y, held = POINTS[:, :1].sin(), (POINTS[:10] + 1, -POINTS[:10, :1])
-    network = MLP([2, 20, 1], "tanh", "linear")
+    y, held = POINTS[:, :1].sin(), (POINTS[:10], POINTS[:10, :1].sin() / 2)
+    network = MLP([2, 20, 1], "tanh", "linear", seed=1)
+    nn.init.constant_(network.biases[1], 2)
     result = evolve(network, POINTS, y, method=method, candidates=10, validation=held, patience=3, spread=0.2)
     (found,), (best,), history = result.networks, result.best_epoch, result.history
     assert result.reason == ["patience"]
     assert result.epochs == [best + 3]
     losses = [((found(x) - wanted).square().mean() / 2).item() for x, wanted in ((POINTS, y), held)]
-    if best:
-        assert losses == pytest.approx(
-            [history[name][0, best - 1] for name in ("train_loss", "val_loss")], 1e-4
-        )
+    kept = [history[name][0, best - 1].item() for name in ("train_loss", "val_loss")]
+    assert best > 0
+    assert losses == pytest.approx(kept, 1e-4)
     assert losses[1] <= history["val_loss"].min() * 1.0001
 
 

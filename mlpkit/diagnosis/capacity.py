@@ -17,7 +17,8 @@ from mlpkit.networks.mlp import ACTIVATIONS
 FLAT = {"sigmoid": 4.4, "tanh": 2.2}  # Beyond this net input, the slope is under a twentieth of its most.
 SILENT = 0.01  # An RBF unit's answer.
 STUCK_UNITS = {"sigmoid": 0.3, "tanh": 0.3, "relu": 0.9, "rbf": 0.5}
-POOR_FIT = 0.25  # Of the idle error or loss, as are the next three.
+# Shares of the idle error or loss.
+POOR_FIT, IMPERFECT_FIT = 0.25, 0.05
 MEMORISED, POOR_HELD, GAIN = 0.1, 0.4, 0.2
 RULE_OF_THUMB = 10  # Examples a weight.
 
@@ -52,7 +53,8 @@ def saturation(case: Case) -> Check:
     fit = f"training {case.metric} is {case.score(case.fitted.mean())}"
     if stuck < STUCK_UNITS[kind] * units:
         return Check("saturation", "passed", f"{evidence}.")
-    if case.fitted.mean() < POOR_FIT * case.idle_error:
+    nearly_all = kind != "relu" and stuck >= 0.8 * units
+    if case.fitted.mean() < (IMPERFECT_FIT if nearly_all else POOR_FIT) * case.idle_error:
         return Check("saturation", "passed", f"{evidence}, but they have learned: {fit}.")
     afresh: list[Changes] = [{"model.init": None}] * case.continued
     if kind == "rbf":
@@ -63,7 +65,7 @@ def saturation(case: Case) -> Check:
     slower = lower_rates(case.curves, 10, 100)
     if not case.reshapable:
         return Check("saturation", "found", evidence, "Keep the weights small.", afresh + slower)
-    more, many = _scaled(case, 1.2), _scaled(case, 4)
+    more, many = scaled(case, 1.2), scaled(case, 4)
     options = [{**more, **slower[0]}, more, {**more, **slower[1]}, many, {**many, **slower[0]}]
     return Check("saturation", "found", evidence, "Add hidden units, and keep the weights small.", options)
 
@@ -105,12 +107,12 @@ def restraints(case: Case) -> list[Changes]:
     if type(start) is RBF:
         return [
             {"model.ridge": max(1.0, rounded(10 * start.ridge))},
-            _scaled(case, 0.25),
+            scaled(case, 0.25),
             {"model.width": 2 * start.width},
         ]
     if type(start) is MLP:
         options.append({"model.input_dropout": rounded(0.2 + 0.8 * start.input_dropout - 0.005)})
-        options += [_scaled(case, 0.125), {"model.hidden": 0}] * (len(start.sizes) > 2)
+        options += [scaled(case, 0.125), {"model.hidden": 0}] * (len(start.sizes) > 2)
     return options
 
 
@@ -146,7 +148,7 @@ def underfitting(case: Case, probe: Prober) -> Check:
     return Check("underfitting", "passed", evidence)
 
 
-def _scaled(case: Case, times: float) -> Changes:
+def scaled(case: Case, times: float) -> Changes:
     start: Any = case.start
     hidden = [math.ceil(times * units) for units in start.sizes[1:-1]]
     return {"model.hidden": hidden if hidden[1:] else hidden[0]}

@@ -20,6 +20,7 @@ from mlpkit.training.examples import class_weights
 from mlpkit.training.options import RATES, settle_loss
 
 LOOKED_AT = 5000  # Rows that go through a trained model.
+FITTED = 2000  # Training rows that do.
 VALUES = 2**23  # Rows × inputs that a check copies at once.
 DEFAULTS: Any = Training.__init__.__wrapped__.__kwdefaults__  # type: ignore[attr-defined]
 
@@ -173,7 +174,7 @@ class Case:
     @cached_property
     def fitted(self) -> np.ndarray:
         """The model's errors on some training rows."""
-        return self.model_errors(self.some(self.task.train))
+        return self.model_errors(self.some(self.task.train, FITTED))
 
     @cached_property
     def held(self) -> tuple[Tensor, np.ndarray]:

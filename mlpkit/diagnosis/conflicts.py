@@ -11,7 +11,7 @@ from scipy.special import bdtrc
 from torch import Tensor
 
 from mlpkit.diagnosis.capacity import restraints
-from mlpkit.diagnosis.case import Case
+from mlpkit.diagnosis.case import FITTED, Case
 from mlpkit.diagnosis.findings import Changes, Check
 from mlpkit.diagnosis.neighbours import first_twins, nearest
 from mlpkit.diagnosis.probes import Prober
@@ -31,7 +31,7 @@ def twins(case: Case) -> Check:
     rows = case.seen[: max(1000, TWIN_VALUES // task.inputs)]
     first = first_twins(task.x, rows)
     repeats, first = rows[first != rows], first[first != rows]
-    held, errors = case.held if len(case.held[0]) else (case.some(task.train), case.fitted)
+    held, errors = case.held if len(case.held[0]) else (case.some(task.train, FITTED), case.fitted)
     if task.classification:
         clash = task.y[repeats] != task.y[first]
         others = errors[~torch.isin(held, torch.cat([repeats[clash], first[clash]])).numpy()]
@@ -101,6 +101,8 @@ def conflicts(case: Case, probe: Prober, changes: Changes) -> Check:
     evidence += (
         f" Trained on the rest, the network's {case.metric} on them is {case.score(errors[~pruned].mean())}."
     )
+    if same.found:  # Twins explain the trouble, so it takes more to suspect another row.
+        lonely = flagrant
     order = np.argsort(-errors[lonely] - flagrant[lonely], kind="stable")
     culprits = rows[lonely][order]
     # Pruning tells which of two twins is at fault. Other pairs are named whole.

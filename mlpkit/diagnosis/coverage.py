@@ -8,11 +8,13 @@ import torch
 from scipy.special import bdtrc
 from torch import Tensor
 
+from mlpkit.diagnosis.capacity import scaled
 from mlpkit.diagnosis.case import Case
 from mlpkit.diagnosis.findings import Changes, Check
-from mlpkit.diagnosis.neighbours import nearest
+from mlpkit.diagnosis.neighbours import first_twins, nearest
 from mlpkit.networks import MLP, RBF
 
+HARM = 0.02  # Of the idle error.
 COMPARED = 2000  # Rows on each side.
 FAR = 1.5  # Times the distance within which 95% of the training rows have another.
 BY_CHANCE = 0.05  # The share of held-out rows that may be uncovered when all rows come from one source.
@@ -26,7 +28,7 @@ def coverage(case: Case) -> Check:
     if not len(rows) or len(train) < 10:
         return Check("coverage", "skipped", "It takes validation rows, and ten training rows, to tell.")
     x, known = task.x[rows], task.x[train]
-    distinct = known.unique(dim=0)
+    distinct = task.x[first_twins(task.x, train).unique()]
     usual = nearest(distinct, distinct, min(2, len(distinct)))[0][:, -1].quantile(0.95)
     distances = nearest(x, distinct, 1)[0][:, 0]
     low, high = known.aminmax(dim=0)
@@ -45,7 +47,8 @@ def coverage(case: Case) -> Check:
         (errors[~outside], "the rest") if (~outside).sum() >= 10 else (case.fitted, "training rows")
     )
     scores = f"{case.metric} is {case.score(errors[outside].mean())} there, and {case.score(inside.mean())} on {where}"
-    if errors[outside].mean() < 2 * inside.mean() + 0.1 * case.idle_error:
+    surely = errors[outside].mean() - errors[outside].std() / math.sqrt(outside.sum())
+    if surely < 2 * inside.mean() + HARM * case.idle_error:
         return Check("coverage", "passed", f"{evidence}, with no great harm: {scores}.")
 
     evidence += f": {scores}."
@@ -75,5 +78,7 @@ def _extrapolating(case: Case) -> list[Changes]:
     if type(start) is RBF and case.reshapable:
         return [{"model.width": 4 * start.width}]
     if type(start) is MLP and len(start.sizes) > 2 and case.reshapable:
-        return [*[{"model.activation": "relu"}] * (start.activation != "relu"), {"model.hidden": 0}, decay]
+        relu = {"model.activation": "relu"}
+        straight = [relu, {**relu, **scaled(case, 4)}] if start.activation != "relu" else []
+        return [*straight, {"model.hidden": 0}, decay]
     return [decay]

@@ -5,8 +5,8 @@ import numpy as np
 from mlpkit.diagnosis.case import Curves
 from mlpkit.diagnosis.findings import Changes, Check, rounded
 
-FEWEST_EPOCHS = 8
-SWING = 0.025  # Of the idle loss.
+FEWEST_EPOCHS, FEWEST_RISES = 8, 3
+SWING = 0.015  # Of the idle loss.
 WORSE_THAN_IDLE = 1.25
 OVERFIT = 0.15  # Of the idle loss, and of the lowest validation loss.
 LOST_ACCURACY = 0.03
@@ -19,7 +19,7 @@ def swing(losses: np.ndarray, dropout_rows: int = 0) -> float:
     """
     late = losses[len(losses) // 2 :]
     steps = np.diff(late)
-    if len(losses) < FEWEST_EPOCHS or (steps > 0).mean() < 0.25:
+    if (steps > 0).sum() < max(FEWEST_RISES, len(steps) / 4):
         return 0.0
     chance = np.median(late) / np.sqrt(dropout_rows) if dropout_rows else 0
     return max(0.0, float(np.median(steps[steps > 0]) - chance))

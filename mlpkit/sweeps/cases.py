@@ -9,7 +9,7 @@ from torch import Tensor
 from mlpkit.data.task import Task
 from mlpkit.diagnosis import Case, Curves
 from mlpkit.diagnosis.case import has_dropout
-from mlpkit.predictor import Predictor
+from mlpkit.predictor import Predictor, load
 from mlpkit.sweeps.building import MEMBER_OPTIONS, Tasks, build_warps, starting_network, training_options
 from mlpkit.sweeps.config import Config, spell
 from mlpkit.sweeps.ensembles import inner_folds
@@ -48,10 +48,13 @@ def case_of(
 ) -> Case:
     """An ensemble is tried out as its first variant, on its first inner fold."""
     config, task, saved = trial.configs[0], tasks(trial.config), tasks.saved(trial.config)
-    if saved and saved.bins[config.get(PART, 0)]:  # That network takes other inputs than the task has.
-        saved = None
+    if saved:  # A network that has absorbed its bins trains quite unlike the one that had them.
+        config = next((one for one in trial.configs if not saved.bins[one.get(PART, 0)]), config)
     train, validation = inner_folds(trial.config, task)[0]
-    start = starting_network(config, task, saved)
+    if saved and saved.bins[part := config.get(PART, 0)]:  # Only as it was saved does it take plain inputs.
+        start = load(config["model.init"]).parts[part].network
+    else:
+        start = starting_network(config, task, saved)
     options = {**curves.options, "augment": build_warps(config, task)}
     return Case(
         replace(task, train=train, validation=validation, test=task.test[:0]),

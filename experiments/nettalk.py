@@ -18,7 +18,7 @@ from mlpkit.reproduce import Between, Lesson, above, at_least, exactly
 from mlpkit.reproduce.charts import band, doubling, panels
 from mlpkit.reproduce.measures import spread
 
-SENTENCE = "My little brother will read the whole story about the yellow dragon before dinner."
+SENTENCE = "My little brother will tell the whole story about the yellow dragon before dinner."
 STAGES = (1, 2, 3, 5, 10, 20, 30, 50)
 SPOKEN = (1, 10, 50)
 
@@ -50,7 +50,8 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(4, 500)] = 80) -> None:
 def _learn(lesson: Lesson, task: Task, fresh: Sequence[MLP]) -> dict[int, Any]:
     """The networks after each of `STAGES` epochs."""
     x, y = task.x[task.train], task.y[task.train]
-    training, stages = Training(fresh, x, y, epochs=STAGES[-1], schedule="cosine", **ONLINE), {}
+    training = Training(fresh, x, y, epochs=STAGES[-1], schedule="cosine", **ONLINE)
+    stages: dict[int, Any] = {}
     for epoch in range(1, STAGES[-1] + 1):
         training.advance(1)
         if epoch in STAGES:

@@ -70,7 +70,7 @@ def shaken(network: MLP, size: float) -> MLP:
     """A copy with even noise within ±`size` on every weight and bias."""
     damaged, generator = copy.deepcopy(network), np.random.default_rng([network.seed, 1])
     for parameter in damaged.parameters():
-        parameter += torch.from_numpy(generator.uniform(-size, size, parameter.shape))
+        parameter.add_(torch.from_numpy(generator.uniform(-size, size, parameter.shape)))
     return damaged
 
 

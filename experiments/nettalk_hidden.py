@@ -50,7 +50,7 @@ def show(lesson: Lesson, task: Task, fresh: Sequence[MLP], trained: Sequence[MLP
     ):
         left.hist(sums[vowel == kind, unit], bins, label=name, color=colour, alpha=0.6, hatch=hatch)
         own = np.array([(pair[1] in VOWELS) == kind for pair in common])
-        right.scatter(*points[own].T, s=18, color=colour, marker=marker, label=name)
+        right.scatter(points[own, 0], points[own, 1], s=18, color=colour, marker=marker, label=name)
     letters = np.array([pair[0] for pair in common])
     for letter in np.unique(letters):
         right.annotate(letter, points[letters == letter][0], (5, 2), textcoords="offset points")
@@ -91,4 +91,4 @@ def _best_unit(values: np.ndarray, vowel: np.ndarray) -> tuple[int, float, int]:
     # At each cut, the share of consonants below it less the share of vowels.
     lead = np.where(vowel, -1 / vowel.sum(), 1 / (~vowel).sum())[order].cumsum(0)
     cut, unit = np.unravel_index(np.abs(lead).argmax(), lead.shape)
-    return int(unit), values[order[cut, unit], unit], np.sign(lead[cut, unit])
+    return int(unit), float(values[order[cut, unit], unit]), int(np.sign(lead[cut, unit]))

@@ -142,8 +142,10 @@ def test_the_test_tenth_is_the_same_whatever_validates(data):
     "line", ["cake kek >1<", "cake keq- >1<<", "cake kek- >3<<", "café k@fe >0>1", "cake"]
 )
 def test_a_bad_entry_is_named_by_its_line(tmp_path, line):
-    (path := tmp_path / "words.txt").write_text(f"CAT,k@t,>1<\n\n{line}\n", encoding="utf-8")
-    with pytest.raises(InputError, match="Line 3 of words"):
+    (path := tmp_path / "words.txt").write_text(
+        f"word,phonemes,stress\nCAT,k@t,>1<\n\n{line}\n", encoding="utf-8"
+    )
+    with pytest.raises(InputError, match="Line 4 of words"):
         read_entries(path)
 
 
@@ -155,14 +157,14 @@ def test_train_then_pronounce_and_evaluate(data, tmp_path, capsys):
     assert float(trial["test_accuracy"]) >= 0.78
     assert 0.75 < float(trial["test_accuracy_stress"]) != float(trial["test_accuracy"])
 
-    (text := tmp_path / "text.txt").write_text("Thé MAN,\r\n7!", encoding="utf-8")
+    (text := tmp_path / "text.txt").write_text("Bést MAN,\r\n10!", encoding="utf-16")
     capsys.readouterr()
     assert main(["predict", str(run), str(text)]) == 0
     rows = csv.DictReader(io.StringIO(capsys.readouterr().out))
     assert [(row["word"], row["prediction"]) for row in rows] == [
-        ("the", "Dx"),
+        ("best", "bEst"),
         ("man", "m@n"),
-        ("seven", "sEvxn"),
+        ("ten", "tEn"),
     ]
 
     text.write_text("man m@n >1<\nman man >1<\n")

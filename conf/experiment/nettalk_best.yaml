@@ -1,6 +1,6 @@
 # @package _global_
-# The most accurate pronunciation of new words: nine tenths of the dictionary, a wide window, a unit for each
-# phoneme, and the mean of two networks, which train on a core each. docs/nettalk.md has its scores.
+# The most accurate pronunciation of new words: nine tenths of the dictionary, a wide window, two hidden layers
+# and a unit for each phoneme. docs/nettalk.md has its scores.
 defaults:
   - override /task: nettalk
   - override /optim: adam
@@ -27,5 +27,3 @@ train:
   batch_size: 256
   loss: cross_entropy
   patience: null
-
-ensemble: 2

@@ -88,7 +88,7 @@ def _units(around: Tensor) -> Tensor:
 
 def words(raw: Any) -> list[str]:
     """The words of one text or many, as they are read: in the letters a to z, with numbers written out."""
-    texts = [raw] if isinstance(raw, str | bytes) or not isinstance(raw, Iterable) else list(raw)
+    texts: list[Any] = [raw] if isinstance(raw, str | bytes) or not isinstance(raw, Iterable) else list(raw)
     for text in texts:
         if not isinstance(text, str):
             raise InputError(

@@ -10,7 +10,6 @@ from mlpkit.errors import InputError
 
 # The dictionary's one entry without stresses gets those of gun and powder.
 MENDED = {("gunpowder", "0"): ">1<>2<<0<"}
-RULE = re.compile(r"-{10,}\s*")
 FIELD = re.compile(r'[^\s,;"]+')
 FORM = "a word in the letters a to z, then a phoneme and a stress mark for each letter: cake kek- >1<<"
 
@@ -24,18 +23,18 @@ class Entry(NamedTuple):
 
 
 def read_entries(path: Path) -> list[Entry]:
-    """An entry a line, below a rule of hyphens if there is one. Fields after the third are ignored."""
+    """An entry a line, below any title or header. Fields after the third are ignored."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     with open_text(path, find_encoding(path)) as file:
         lines = file.read().split("\n")
-    first = next((number for number, line in enumerate(lines, 1) if RULE.fullmatch(line)), 0)
-    entries = []
-    for number, line in enumerate(lines[first:], first + 1):
-        if fields := FIELD.findall(line):
-            word, phonemes, stresses = [*fields, "", ""][:3]
+    entries: list[Entry] = []
+    for number, line in enumerate(lines, 1):
+        word, phonemes, stresses = [*FIELD.findall(line), "", "", ""][:3]
+        resembles_entry = len(word) == len(phonemes) or "<" in line or ">" in line
+        if word and (entries or resembles_entry):
             entry = Entry(word.lower(), phonemes, MENDED.get((word, stresses), stresses))
-            if not _sound(entry):
+            if not _valid(entry):
                 raise InputError(f"Line {number} of {path.name} is {line!r:.60}. Give {FORM}")
             entries.append(entry)
     if not entries:
@@ -43,7 +42,7 @@ def read_entries(path: Path) -> list[Entry]:
     return entries
 
 
-def _sound(entry: Entry) -> bool:
+def _valid(entry: Entry) -> bool:
     aligned = len(entry.word) == len(entry.phonemes) == len(entry.stresses)
     spelled = entry.word.isascii() and entry.word.isalpha()
     return aligned and spelled and not entry.phonemes.strip(PHONEMES) and not entry.stresses.strip(STRESSES)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -137,6 +138,7 @@ def test_auto_takes_nothing_unproven_to_a_gpu(card, monkeypatch):
     assert choice.choose(job(), "cuda") == Choice("autograd", gpu, graphs=False)
     assert choice.choose(job(engine="autograd"), "cuda") == Choice("autograd", gpu, graphs=True)
     assert choice.choose(job(engine="fused"), "cuda").engine == "fused"
+    assert choice.choose(replace(job(), builtin=False), "cuda") == Choice("autograd", gpu, graphs=False)
 
 
 def test_without_a_gpu_auto_is_the_cpu(monkeypatch):

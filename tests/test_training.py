@@ -346,11 +346,18 @@ def test_a_users_dropout_is_repeatable_and_spares_the_global_generator(device):
     network = nn.Sequential(nn.Dropout(0.5), nn.Linear(5, 3))
     before = torch.get_rng_state()
     a, b, c = (
-        weights(fit(network, X, Y, epochs=4, seed=seed, device=device).networks[0]) for seed in (0, 0, 1)
+        weights(fit(network, X, Y, epochs=4, seed=seed, engine="autograd", device=device).networks[0])
+        for seed in (0, 0, 1)
     )
     assert torch.equal(before, torch.get_rng_state())
     assert torch.equal(a, b)
     assert not torch.equal(a, c)
+
+
+def test_augmenting_may_fill_inputs_that_were_zero():
+    x, y = torch.eye(40), torch.arange(40) % 3
+    shifted = fit(MLP([40, 8, 3]), x, y, epochs=2, augment=lambda epoch, rows, x, y: (x.roll(1, 1), y))
+    assert torch.equal(shifted.state.weights, fit(MLP([40, 8, 3]), x.roll(1, 1), y, epochs=2).state.weights)
 
 
 def test_autograd_gives_the_same_when_a_batch_is_taken_in_pieces(monkeypatch):

@@ -122,7 +122,7 @@ def prefers_cuda(jobs: Sequence[Job], cards: int | None = None) -> bool:
 def _on_cpu(job: Job) -> tuple[float, str]:
     threads = torch.get_num_threads()
     fused, autograd = estimates.fused_cpu(job, threads), estimates.autograd_cpu(job, threads)
-    if job.engine == "autograd" or (job.engine == "auto" and MARGIN * autograd < fused):
+    if job.engine == "autograd" or (job.engine == "auto" and (MARGIN * autograd < fused or not job.builtin)):
         return autograd, "autograd"
     return fused, "fused" if job.engine == "auto" else job.engine
 

@@ -29,6 +29,7 @@ class Job:
     engine: str = "auto"
     patience: int | None = None
     double: bool = False
+    builtin: bool = True  # Only autograd takes any other module.
 
     @property
     def weights(self) -> int:
@@ -45,7 +46,8 @@ class Job:
 
     @property
     def cut(self) -> Cut | None:
-        return cut_for(self.sizes, self.batch_size, self.optimizer == "adam", self.double)
+        adam = self.optimizer == "adam"
+        return cut_for(self.sizes, self.batch_size, adam, self.double) if self.builtin else None
 
 
 def fused_cpu(job: Job, threads: int) -> float:

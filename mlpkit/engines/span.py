@@ -25,6 +25,7 @@ class Recipe:
     shuffle: bool = True
     beta2: float = 0.999
     epsilon: float = 1e-8
+    augmented: bool = False  # Whether the examples are overwritten between spans.
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from torch import nn
 
 from mlpkit.errors import InputError
 from mlpkit.training.labelling import fit_model_labelled
+from mlpkit.training.options import as_networks
 from mlpkit.training.result import Result
-from mlpkit.training.training import _as_list
 
 
 def co_learn(
@@ -25,7 +25,7 @@ def co_learn(
     Networks 0 and 1 are a pair, 2 and 3 the next, and so on. `options` are `fit`'s, for both stages. The
     second lasts `joint_epochs`, by default `epochs`, and the result is its own.
     """
-    networks = _as_list(networks)
+    networks = as_networks(networks)
     if len(networks) % 2:
         raise InputError(
             f"Co-learning takes networks in pairs, got {len(networks)}. Add one with another seed."

@@ -1,5 +1,6 @@
 """Checks and defaults for how networks learn, shared by `fit` and the Lightning modules."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -127,3 +128,14 @@ class Optimiser:
             (1 + np.cos(np.pi * epoch / epochs)) / 2 if self.schedule == "cosine" else np.ones(epoch.shape)
         )
         return self.lr[members, None] * factor
+
+
+def as_networks(networks: nn.Module | Sequence[nn.Module]) -> list[nn.Module]:
+    listed = (
+        list(networks)
+        if isinstance(networks, Iterable) and not isinstance(networks, nn.Module)
+        else [networks]
+    )
+    if not listed or not all(isinstance(network, nn.Module) for network in listed):
+        raise InputError("networks must be a network, such as MLP([2, 4, 1]), or a list of at least one.")
+    return listed

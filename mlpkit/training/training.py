@@ -1,7 +1,7 @@
 """Training a population: set it up, advance it a span at a time, and hand back the result."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,7 +25,15 @@ from mlpkit.training.examples import (
     other_rows,
     weighted,
 )
-from mlpkit.training.options import NEVER, Optimiser, count_outputs, each, settle_batch, settle_loss
+from mlpkit.training.options import (
+    NEVER,
+    Optimiser,
+    as_networks,
+    count_outputs,
+    each,
+    settle_batch,
+    settle_loss,
+)
 from mlpkit.training.pacing import Pacing
 from mlpkit.training.result import Result
 from mlpkit.training.start import initialised
@@ -98,7 +106,7 @@ class Training:
         device: str | torch.device = "auto",
         state: State | None = None,
     ) -> None:
-        self.networks = _as_list(networks)
+        self.networks = as_networks(networks)
         self.population = Population(self.networks)
         members = len(self.networks)
         if self.population.dtype not in (torch.float32, torch.float64):
@@ -133,7 +141,9 @@ class Training:
         self.optimiser.penalty[:] += each("l2", l2, members, 0.0)
         longest, epsilon = int(own.counts.max()), each("epsilon", epsilon, 1, 1e-30).item()
         batch_rows = settle_batch(batch_size, own.counts, self.population.template)
-        self.recipe = Recipe(output, loss, optimizer, batch_rows, shuffle, beta2, epsilon)
+        self.recipe = Recipe(
+            output, loss, optimizer, batch_rows, shuffle, beta2, epsilon, augment is not None
+        )
 
         self.choice = choose(self._job(engine, longest), device)
         self.send = partial(send, device=self.choice.device)
@@ -297,13 +307,11 @@ class Training:
         return Result(self.choice.engine, str(self.choice.device), state, self.curves, network)
 
     def _job(self, engine: str, rows: int) -> Job:
-        if not self.population.builtin:
-            if engine in ("reference", "fused"):
-                raise InputError(
-                    f"engine={engine} trains only a plain MLP or RBF with no frozen parameters, got "
-                    f"{type(self.population.template).__name__}. Use engine=autograd."
-                )
-            engine = "autograd" if engine == "auto" else engine
+        if not self.population.builtin and engine in ("reference", "fused"):
+            raise InputError(
+                f"engine={engine} trains only a plain MLP or RBF with no frozen parameters, got "
+                f"{type(self.population.template).__name__}. Use engine=autograd."
+            )
         return Job(
             sizes=self.population.sizes,
             members=len(self.networks),
@@ -314,6 +322,7 @@ class Training:
             engine=engine,
             patience=int(self.patience.max()),
             double=self.dtype == torch.float64,
+            builtin=self.population.builtin,
         )
 
     def _placed(self, rows: Rows) -> Rows:
@@ -366,14 +375,3 @@ class Training:
             state.best_weights[index] = state.weights[index]
             for name, tensor in state.extras.items():
                 state.best_extras[name][index] = tensor[index]
-
-
-def _as_list(networks: nn.Module | Sequence[nn.Module]) -> list[nn.Module]:
-    listed = (
-        list(networks)
-        if isinstance(networks, Iterable) and not isinstance(networks, nn.Module)
-        else [networks]
-    )
-    if not listed or not all(isinstance(network, nn.Module) for network in listed):
-        raise InputError("networks must be a network, such as MLP([2, 4, 1]), or a list of at least one.")
-    return listed

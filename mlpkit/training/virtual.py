@@ -6,8 +6,8 @@ from typing import Any
 from torch import nn
 
 from mlpkit.training.labelling import fit_model_labelled
+from mlpkit.training.options import as_networks
 from mlpkit.training.result import Result
-from mlpkit.training.training import _as_list
 
 
 def fit_virtual(
@@ -24,5 +24,5 @@ def fit_virtual(
     `options` are `fit`'s, for both stages. The second lasts `joint_epochs`, by default `epochs`, and the
     result is its own.
     """
-    networks = _as_list(networks)
+    networks = as_networks(networks)
     return fit_model_labelled(networks, range(len(networks)), x, y, derived, "derived", joint_epochs, options)

@@ -27,7 +27,7 @@ class CpuEngine:
         self.reach = _array(population.connected(examples.x.new_ones(population.size)))
         self.resting = 0
         self.kernel = compiled(x.dtype)
-        index = sparse.index(x)
+        index = None if recipe.augmented else sparse.index(x)
         self.examples += index or ()
         self.training, self.scoring = (
             Layout(population, recipe, x.dtype, learning, sparse=bool(index)) for learning in (True, False)

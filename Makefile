@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := $(VENV)/bin
 GPU_TESTS := $(addprefix tests/test_,gpu.py contract.py training.py estimators.py benchmarks.py)
 
-.PHONY: demo test lint bench test-gpu bench-gpu
+.PHONY: demo test lint reproduce bench test-gpu bench-gpu
 
 demo: $(VENV)/.mlpkit
 	$(BIN)/mlpkit train experiment=digits
@@ -18,9 +18,12 @@ lint: $(VENV)/.mlpkit-test $(VENV)/.mlpkit-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+reproduce: $(VENV)/.mlpkit
+	$(BIN)/mlpkit reproduce all --out runs/lectures
+	$(BIN)/python -m benchmarks.claims runs/lectures/claims.csv
+
 bench: $(VENV)/.mlpkit-bench
-	$(BIN)/python -m benchmarks.grid
-	$(BIN)/python -m benchmarks.sweep --device cpu
+	$(BIN)/python -m benchmarks
 
 # These two install nothing. They run the checkout with the machine's own Python and its PyTorch.
 test-gpu:

@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from mlpkit.networks.threshold import ThresholdNetwork
     from mlpkit.predictor import Part, Predictor, load
     from mlpkit.training import Result, State, Training, fit
+    from mlpkit.training.colearning import co_learn
+    from mlpkit.training.evolution import evolve
     from mlpkit.training.lightning import NetworkModule, PopulationModule
+    from mlpkit.training.virtual import fit_virtual
 
 __all__ = [
     "MLP",
@@ -25,7 +28,10 @@ __all__ = [
     "Task",
     "ThresholdNetwork",
     "Training",
+    "co_learn",
+    "evolve",
     "fit",
+    "fit_virtual",
     "load",
 ]
 
@@ -37,6 +43,9 @@ _HOMES = {
     "networks.threshold": ("ThresholdNetwork",),
     "predictor": ("Part", "Predictor", "load"),
     "training": ("Result", "State", "Training", "fit"),
+    "training.colearning": ("co_learn",),
+    "training.evolution": ("evolve",),
+    "training.virtual": ("fit_virtual",),
     "training.lightning": ("NetworkModule", "PopulationModule"),
 }
 

@@ -148,7 +148,9 @@ def _parser() -> Parser:
     rerun.add_argument("--device", help="by default the trial's own")
     rerun.add_argument("--trust", action="store_true", help="let it run your own task or model's code")
     predict = command(_predict, "write a model's answer for each row or picture, as CSV")
-    predict.add_argument("inputs", type=_path, nargs="+", metavar="INPUT", help="a table, picture, folder or text")
+    predict.add_argument(
+        "inputs", type=_path, nargs="+", metavar="INPUT", help="a table, picture, folder or text"
+    )
     predict.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN", help="copy this column through; repeatable"
     )

@@ -47,13 +47,15 @@ The same command with the same out= goes on where it stopped.
   mlpkit train runs/faces/config.yaml
 
 common keys:
-  task=table|images|digits|optdigits|faces|vowels  task.path  task.target  task.split  task.split_seed
+  task=table|images|series|digits|optdigits|faces|vowels|nettalk|weather
+  task.path  task.target  task.split  task.split_seed  task.window  task.horizon
   task.drop=[a,b]  task.types={zip:category}  task.group  task.time  task.validation  task.test  task.size
-  task.folds=5|loo  ensemble=true|false  train.inner_folds
+  task.folds=5|loo  ensemble=true|false|N  train.inner_folds  augment.shift  augment.mirror
   model=mlp|rbf   model.hidden=30|[64,32]|0  model.activation  model.output  model.dropout  model.init
   optim=sgd|adam  optim.lr  optim.momentum  optim.weight_decay  optim.schedule
   train.epochs  train.batch_size  train.loss  train.targets=[0.1,0.9]  train.patience
-  experiment=digits|face-pose|vowels  seed  engine  device  select  save  out
+  experiment=digits|face-pose|vowels|faces_best|optdigits_best|images_best|nettalk_best|weather_best
+  seed  engine  device  select  save  out
 
 flags:
   -m, --multirun    sweep: values are a,b,c or range(start,stop,step)

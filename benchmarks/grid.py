@@ -22,7 +22,7 @@ from benchmarks.report import figure, megabytes, print_goal, print_header, print
 NAMES = {sizes: name for name, sizes in SHAPES.items()}
 ROWS = {1: 1024, 32: 1024}  # By batch size.
 CONTENDERS = (
-    Contender("fused", "mlpkit_fit", {"engine": "fused"}, peer=False),
+    Contender("fused", "mlpkit_fit", {"engine": "fused"}, peer=False, longer=lambda cell: 5),
     Contender("lightning", "stock_lightning", single=True),
     Contender("scikit-learn", "scikit_learn", single=True),
     Contender("torch", "stacked_torch"),

@@ -37,8 +37,8 @@ DECKS: dict[str, Sequence[Any]] = {
 NETWORKS = (1, 8, 64, 256)
 ENGINES = ("fused", "autograd")
 CONTENDERS = (
-    Contender("auto", "mlpkit_fit", {"engine": "auto"}, peer=False, longer=lambda cell: 2),
-    *(Contender(e, "mlpkit_fit", {"engine": e}, peer=False, longer=lambda c: 2, probe=True) for e in ENGINES),
+    Contender("auto", "mlpkit_fit", {"engine": "auto"}, peer=False, longer=lambda cell: 5),
+    *(Contender(e, "mlpkit_fit", {"engine": e}, peer=False, longer=lambda c: 5, probe=True) for e in ENGINES),
     Contender("jax", "jax_scan"),
     Contender("torch", "stacked_torch", probe=True),
     Contender("fann", "fann", probe=True),

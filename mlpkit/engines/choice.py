@@ -18,7 +18,7 @@ from mlpkit.errors import InputError, check_choice
 from mlpkit.networks import Population
 
 ENGINES = ("auto", "reference", "autograd", "fused")
-MARGIN = 1.5  # How much faster than the fused CPU engine another must seem, to be chosen.
+MARGIN = 1.5  # How much faster than the CPU a GPU must seem, to be chosen.
 # The engines that have passed `make test-gpu` on real hardware. `auto` takes no other to a GPU.
 PROVEN: tuple[str, ...] = ()
 
@@ -122,7 +122,7 @@ def prefers_cuda(jobs: Sequence[Job], cards: int | None = None) -> bool:
 def _on_cpu(job: Job) -> tuple[float, str]:
     threads = torch.get_num_threads()
     fused, autograd = estimates.fused_cpu(job, threads), estimates.autograd_cpu(job, threads)
-    if job.engine == "autograd" or (job.engine == "auto" and (MARGIN * autograd < fused or not job.builtin)):
+    if job.engine == "autograd" or (job.engine == "auto" and (autograd < fused or not job.builtin)):
         return autograd, "autograd"
     return fused, "fused" if job.engine == "auto" else job.engine
 

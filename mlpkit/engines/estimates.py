@@ -5,6 +5,7 @@ they favour the fused CPU engine, because having a GPU must never make the defau
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -14,6 +15,7 @@ CUDA_START_SECONDS = 3.0
 WORKER_START_SECONDS = 10.0  # A process for each of several GPUs imports PyTorch and Lightning anew.
 COMPILE_SECONDS = 10.0  # For each shape, as if Triton's cache were empty.
 H100_PROCESSORS = 132
+SHARING = 0.75  # One product does not divide evenly: n cores are this power of n times as fast.
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,28 @@ class Job:
         return cut_for(self.sizes, self.batch_size, adam, self.double) if self.builtin else None
 
 
+def largest_team(sizes: Sequence[int], batch_size: int, tile: int, learning: bool = True) -> int:
+    """The most threads on one network that each work well longer than they wait for the others' results.
+
+    Times are ns for a `tile` of rows, on cores that share no cache.
+    """
+    weights = sum(inputs * outputs for inputs, outputs in pairwise(sizes))
+    work = tile * weights * (0.06 if learning else 0.025)
+    waiting = 4000 + learning * tile * (sum(sizes[1:]) + weights / 2 / batch_size)
+    return int(max(1, min(tile // 8, work / (2 * waiting))))
+
+
 def fused_cpu(job: Job, threads: int) -> float:
     update = (0.2e-9 if job.optimizer == "adam" else 0.06e-9) * job.weights + 0.08e-6
     row = 0.055e-9 * job.weights * (1 + job.double) + 0.04e-6
-    return math.ceil(job.members / threads) * (job.shown * row + job.steps * update)
+    team = min(threads // job.members or 1, largest_team(job.sizes, job.batch_size, min(job.batch_size, 256)))
+    return math.ceil(job.members / threads) * (job.shown * row + job.steps * update) / team**SHARING
 
 
 def autograd_cpu(job: Job, threads: int) -> float:
-    cores = threads**0.75  # One product does not divide evenly among many.
-    work = job.shown * 0.06e-9 * (1 + job.double) + job.steps * 2.5e-9
-    return job.steps * 400e-6 + job.members * job.weights * work / cores
+    row = 0.06e-9 * job.weights * (1 + job.double) + 4e-9 * sum(job.sizes[1:]) + 0.2e-6
+    work = job.shown * row + job.steps * job.weights * 2.5e-9
+    return job.steps * 400e-6 + job.members * work / threads**SHARING
 
 
 def fused_cuda(job: Job, cut: Cut, processors: int) -> float:

@@ -262,17 +262,15 @@ class Training:
             scored = engine.score(span.history.flatten(0, 1), rows.of(host.repeat_interleave(length)), extras)
             scores.append(scored.view(-1, length, 2))
         # A loss shows a broken weight only in the next epoch, which the last one does not have.
-        broken = torch.stack(span.weights.aminmax(dim=1), dim=1)[:, None].expand(-1, length, -1)
+        broken = span.weights.sum(1)[:, None, None].expand(-1, length, 1)
         found = torch.cat([*scores, broken], dim=2).cpu().numpy()  # The one wait for the device.
-        found[(epoch[:, -1] + 1 == self.epochs[members]) & ~np.isfinite(found[:, -1, -2:]).all(1), -1, 0] = (
-            np.nan
-        )
+        found[(epoch[:, -1] + 1 == self.epochs[members]) & ~np.isfinite(found[:, -1, -1]), -1, 0] = np.nan
         val_loss = found[..., 2] if self.validator else None
         best = state.best_loss.numpy()[members], state.best_epoch.numpy()[members]
         verdict = judge(
             epoch + 1, found[..., 0], val_loss, *best, self.patience[members], self.threshold[members]
         )
-        record(state, members, span, found[..., :-2], verdict)
+        record(state, members, span, found[..., :-1], verdict)
 
     def kept(self) -> tuple[Tensor, dict[str, Tensor]]:
         """Each member's weights and extras as training would leave them now: with patience, the best ones."""

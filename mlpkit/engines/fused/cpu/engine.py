@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mlpkit.engines.fused.cpu import sparse, team
 from mlpkit.engines.fused.cpu.kernel import compiled
-from mlpkit.engines.fused.cpu.layout import ADAM, SGD, Layout, Memory, apart
+from mlpkit.engines.fused.cpu.layout import ADAM, SGD, Layout, Memory, alone, apart
 from mlpkit.engines.span import Examples, Recipe, Rows, Span
 from mlpkit.networks import Population
 from mlpkit.networks.network import cut
@@ -23,7 +23,7 @@ class CpuEngine:
 
     def __init__(self, population: Population, recipe: Recipe, examples: Examples) -> None:
         self.examples = [_array(t) for t in (examples.x, examples.targets, examples.weight, examples.labels)]
-        x, targets, _, labels = self.examples
+        x, targets, weight, labels = self.examples
         self.reach = _array(population.connected(examples.x.new_ones(population.size)))
         self.resting = 0
         self.kernel = compiled(x.dtype)
@@ -35,6 +35,7 @@ class CpuEngine:
         for job in (self.training.job, self.scoring.job):
             job["cross_entropy"], job["cut"] = recipe.loss == "cross_entropy", cut(recipe.output)
             job["classifying"] = labels.min() >= 0
+            job["weighted"] = recipe.augmented or weight.min() != weight.max()
             job["far"] = x.nbytes + targets.nbytes > NEAR_BYTES
         job = self.training.job
         job["optimizer"] = ADAM if recipe.optimizer == "adam" else SGD
@@ -63,7 +64,7 @@ class CpuEngine:
     ) -> Tensor:
         scores = weights.new_empty(len(weights), epochs, 2)
         shared = [_array(t) for t in (weights, rows.table, rows.counts, rows.chosen, scores, *learning)]
-        counter, stop = apart(np.zeros(1, np.int64)), apart(np.zeros(1, np.int64))
+        counter, stop = alone(1, np.int64), alone(1, np.int64)
 
         threads = torch.get_num_threads()
         teams = max(1, min(threads, len(weights)))
@@ -75,7 +76,7 @@ class CpuEngine:
             torch.set_flush_denormal(True)
             started, mine = (
                 time.thread_time(),
-                (own.job, own.layers.copy(), own.reals, own.order, own.signals),
+                (own.job, apart(own.layers), own.reals, own.order, own.signals),
             )
             try:
                 self.kernel(*mine, part, counter, stop, self.reach, *shared)

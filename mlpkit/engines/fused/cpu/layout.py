@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpkit.engines import chance
+from mlpkit.engines.estimates import largest_team
 from mlpkit.engines.fused.cpu.team import APART
 from mlpkit.engines.fused.cpu.values import VECTOR_BYTES
 from mlpkit.engines.fused.rules import KINDS
@@ -23,14 +24,13 @@ GRADIENT = 3  # The plane that GATHER fills.
 REACH = 4  # With receptive fields, this plane is 1 where a weight exists.
 GAUSSIAN = len(KINDS)
 WINDOW = 1024  # Rows put in order at once.
-SOON = 12  # Rows between asking memory for one and using it.
+SOON = 40  # Rows between asking memory for one and using it.
 # Of the widest layer: a tile's rows, and those that go through the network together.
 TILE_BYTES, CHUNK_BYTES = 2**21, 2**17
 SLAB = 64  # Rows whose gradient is summed in registers.
 X, TARGETS, WEIGHT, LABELS, STARTS, COLUMNS = range(6)  # The rows of `job.examples`.
 BY_ROW = ("values", "deltas", "kept", "passed")  # A layer's matrices with a row for each example.
 SCORING_TILE = 48
-TEAM_MARGIN = 2
 POINTER = np.dtype(np.uintp).itemsize
 LINE = 64
 RBF_NAMES = (("centres", "log_widths"), ("weight", "bias"))
@@ -52,7 +52,7 @@ def job_type(real: np.dtype) -> np.dtype:
         examples=(np.uint64, "examples lists"),
         lookahead=(np.uint64, "momenta responses overlaps by_weights by_momenta past scaled"),
         sizes=(np.int64, "depth plane tile chunk slab parts run narrow batch_size most_unshuffled"),
-        choices=(np.int64, "optimizer cross_entropy classifying learning far fields"),
+        choices=(np.int64, "optimizer cross_entropy classifying learning far weighted fields"),
         exact=(np.float64, "exact_beta2 epsilon"),
         tile=(np.int64, "at position rows phase action carried"),
         totals=(np.float64, "loss"),
@@ -141,6 +141,8 @@ class Layout:
         online = learning and (recipe.optimizer, recipe.batch_size) == ("sgd", 1)
         if online and isinstance(network, MLP) and not network.fields:
             self._look_ahead(job, layers[0], layers[1])
+        batch_size, tile = int(job["batch_size"]), int(job["tile"])
+        self.most_parts = 1 if job["run"] else largest_team(network.sizes, batch_size, tile, learning)
         if sparse and isinstance(network, MLP) and layers["transposed"][1]:
             layers["sparse"][1] = True
             job["lists"] = self._matrix(layers["units"][0], max(job["slab"], job["run"]) + 1)
@@ -149,25 +151,10 @@ class Layout:
                 same = name == "passed" and not layer["drop_below"]
                 layer[name] = layer["values"] if same else self._matrix(job["tile"], layer["length"])
 
-    @functools.cached_property
-    def most_parts(self) -> int:
-        """The largest team whose threads would each work well longer than they wait for each other's results.
-
-        Times are ns a tile, for cores that share no cache.
-        """
-        job, units = self.job[0], self.layers["units"]
-        if job["run"]:
-            return 1
-        weights, rows = int(units[:-1] @ units[1:]), int(job["tile"])
-        work = rows * weights * (0.06 if job["learning"] else 0.025)
-        waiting = 4000 + job["learning"] * (rows * units[1:].sum() + weights / 2 * rows / job["batch_size"])
-        return int(max(1, min(rows // 8, work / (TEAM_MARGIN * waiting))))
-
     def allocate(self, examples: Sequence[np.ndarray], parts: int) -> Memory:
-        """For a team of `parts` threads. The reals are zeroed, and start on a cache line."""
-        memory = np.zeros(self.used + LINE, np.uint8)
-        memory = memory[-memory.ctypes.data % LINE :][: self.used].view(self.real)
-        tables = np.array(self.rows, np.uintp) + memory.ctypes.data
+        """For a team of `parts` threads."""
+        memory = alone(self.used // self.real.itemsize, self.real)
+        tables = apart(np.array(self.rows, np.uintp) + memory.ctypes.data)
         tables[: len(examples)] = [array.ctypes.data for array in examples]
         job, layers = apart(self.job), self.layers.copy()
         for records in (job, layers):
@@ -175,7 +162,7 @@ class Layout:
                 if kind == np.uint64:
                     records[name] += tables.ctypes.data
         job["parts"] = parts
-        order, signals = np.zeros(WINDOW + SOON + 16, np.int32), np.zeros(2 * APART * parts, np.int64)
+        order, signals = alone(WINDOW + SOON + 16, np.int32), alone(2 * APART * parts, np.int64)
         return Memory(job, layers, tables, memory, order, signals)
 
     def _look_ahead(self, job: np.void, inputs: np.void, first: np.void) -> None:
@@ -219,6 +206,15 @@ class Layout:
         return below["units"] * (layer["length"] + backward) <= layer["units"] * (below["length"] + summing)
 
 
-def apart(item: np.ndarray) -> np.ndarray:
-    """A copy of a one-item array that shares no cache line with what another thread writes."""
-    return item.repeat(33)[16:17]
+def alone(length: int, kind: np.dtype | type) -> np.ndarray:
+    """Zeros that start on a cache line, and lie far from what another thread writes: caches fetch ahead."""
+    size, margin = length * np.dtype(kind).itemsize, 4 * LINE
+    memory = np.zeros(size + 2 * margin + LINE, np.uint8)
+    return memory[margin + -memory.ctypes.data % LINE :][:size].view(kind)
+
+
+def apart(array: np.ndarray) -> np.ndarray:
+    """A copy that is `alone`."""
+    copy = alone(len(array), array.dtype)
+    copy[:] = array
+    return copy

@@ -241,10 +241,12 @@ def _fetch(job: Record, inputs: Record, order: Address, rows: Count) -> None:
     for row in loop(rows):
         with when(far):
             soon = order[row + SOON].to(INT64)
-            for at in loop(minimum(count, 4 * line) + (2 * line - 1), line):
-                (x + soon * count + at).prefetch()
-            (examples[TARGETS] + soon * outputs).prefetch()
-            (examples[WEIGHT] + soon).prefetch()
+            ahead = minimum(count, 4 * line)
+            for at in loop(ahead + (2 * line - 2), line):
+                (x + soon * count + minimum(at, ahead - 1)).prefetch(level=2)
+            for end in (0, outputs - 1):
+                (examples[TARGETS] + soon * outputs + end).prefetch(level=2)
+            (examples[WEIGHT] + soon * job.weighted).prefetch()
             (examples[LABELS].view(INT32) + soon).prefetch()
         source, target = x + order[row].to(INT64) * count, values[row]
         for in_place in either(whole == count):  # Rows that need no padding need no copy.

@@ -114,11 +114,18 @@ def judge(job: Record, layer: Record, order: Address, rows: Count) -> None:
     """From the output layer's weighted sums, find its `deltas`, and leave in `kept` its parts of the loss."""
     values, deltas, kept, biases, units = layer.values, layer.deltas, layer.kept, layer.biases[0], layer.units
     all_targets, weights, share = job.examples[TARGETS], job.examples[WEIGHT], job.share
+    weighted = job.weighted  # Where all rows weigh the same, the first speaks for them.
 
     def examples() -> Iterator[tuple[Address, Address, Address, Address, Value]]:
         for row in loop(rows):
             example = order[row].to(INT64)
-            yield values[row], all_targets + example * units, deltas[row], kept[row], weights[example]
+            yield (
+                values[row],
+                all_targets + example * units,
+                deltas[row],
+                kept[row],
+                weights[example * weighted],
+            )
 
     for entropy in either(job.cross_entropy != 0):
         for kind in cases(

@@ -5,14 +5,12 @@ from typing import Annotated
 
 import numpy as np
 
-from mlpkit.data.downloads import data_root
-from mlpkit.data.images import pictures_in
+from mlpkit.data.downloads import data_root, members
 from mlpkit.detection import save_detector, train_detector
 from mlpkit.detection.command import show_round
 from mlpkit.detection.file import check_place
 from mlpkit.detection.scenes import mit_cmu
 from mlpkit.detection.scoring import Curve, curve
-from mlpkit.detection.threads import across
 from mlpkit.detection.training import Trained
 from mlpkit.reproduce import Between, Lesson, at_least, at_most, exactly
 from mlpkit.reproduce.charts import panels
@@ -31,8 +29,11 @@ def run(
     seed: Annotated[int, Between(0, 10**9)] = 0,
 ) -> None:
     folder, every = data_root() / "face-detection", lesson.sized(1, 25)
-    effort = lesson.sized(effort, 0.002)
-    positives, backgrounds = (pictures_in(folder / name)[::every] for name in ("caltech", "scenery"))
+    effort = lesson.sized(effort, 0.001)
+    positives, backgrounds = (
+        [folder / file for file in members(folder, f"{name}/*.jpg")[::every]]
+        for name in ("caltech", "scenery")
+    )
     lesson.say(
         "A network looks at a window of 20×20 pixels, with the slope of the lighting taken off and the histogram "
         "made flat, and answers from -1 to +1. The window visits every position of the picture, which is then "
@@ -65,9 +66,7 @@ def run(
     else:
         where, scenes, curves = "the 130 MIT+CMU scenes", mit_cmu(folder / "mit-cmu"), {}
         for design, own in systems.items():
-            curves[design] = curve(
-                scenes, across(lambda scene, own=own: own.detector.find(scene.grey, -1), scenes)
-            )  # type: ignore[misc]
+            curves[design] = curve(scenes, own.detector.find_each((scene.grey for scene in scenes), -1))
     _results(lesson, where, systems, curves, minutes)
 
     seen = systems["lecture"].detector.stages[0].networks[0].weights[0].count_nonzero(1)
@@ -77,8 +76,8 @@ def run(
     rates = [done.false_rate for done in systems["lecture"].rounds if done.stage == 1][1:]
     claim = "The first network's false detections in its last round of bootstrapping, as a share of its first"
     lesson.claim("Qiu 36", claim, "bootstrapping helps", rates[-1] / max(rates[0], 1), at_most(0.5, ".1%"))
-    found = [own.held_out.rate(170) for own in systems.values()]
-    claim = "Held-out faces that each system finds with at most 170 false detections"
+    found = [own.held_out.rate(6) for own in systems.values()]
+    claim = "Held-out faces that each system finds with at most 6 false detections"
     lesson.claim("Qiu 38", claim, "it finds faces", found, at_least(0.3, ".1%"), always=True)
     claim = "The lecture's system: faces found with at most 170 false detections"
     lesson.claim("Qiu 39", claim, "77% to 90.3%", curves["lecture"].rate(170), at_least(0.8, ".1%"))

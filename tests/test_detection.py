@@ -110,6 +110,13 @@ def test_a_small_or_blank_picture_has_no_faces(folder, shape):
     assert load_detector(folder).detect(np.full(shape, 7)).shape == (0, 5)
 
 
+def test_large_and_small_pictures_keep_their_order(folder, monkeypatch):
+    monkeypatch.setattr("mlpkit.detection.detector.LARGE", 10_000)
+    small, large = np.zeros((50, 50)), folder / "scene.png"
+    found = load_detector(folder).detect_each([small, large, small, small, large, large])
+    assert [len(boxes) > 0 for boxes in found] == [False, True, False, False, True, True]
+
+
 def test_bad_pictures_are_named_and_the_rest_go_on(detect, folder, tmp_path):
     (tmp_path / "text.jpg").write_text("no picture")
     (tmp_path / "cut.png").write_bytes((folder / "scene.png").read_bytes()[:999])

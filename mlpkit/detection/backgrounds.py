@@ -55,10 +55,10 @@ def clutter(side: int, rng: np.random.Generator) -> Tensor:
             pen.arc(box, rng.uniform(0, 360), rng.uniform(0, 360), ink, width)
     y = 0 if rng.random() < 0.7 else side
     while y < side:
-        size = int(9 + rng.exponential(10))
-        line = "".join(rng.choice(list(string.ascii_letters + string.digits + " " * 9), 2 * side // size))
+        height = int(9 + rng.exponential(10))
+        line = "".join(rng.choice(list(string.ascii_letters + string.digits + " " * 9), 2 * side // height))
         pen.text(
-            (0, y), line, 0, ImageFont.load_default(size), stroke_width=int(rng.integers(1 + size // 18))
+            (0, y), line, 0, ImageFont.load_default(height), stroke_width=int(rng.integers(1 + height // 18))
         )
-        y += int(size * rng.uniform(0.9, 1.8))
+        y += int(height * rng.uniform(0.9, 1.8))
     return torch.from_numpy(np.array(page.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.3)))))

@@ -17,7 +17,7 @@ from mlpkit.detection.patches import BOX, PATCH, Jitter, corrections, misplaced,
 from mlpkit.detection.pyramid import WINDOW, Pyramid
 from mlpkit.detection.threads import across
 from mlpkit.networks import MLP
-from mlpkit.training import Result, fit
+from mlpkit.training import fit
 
 FACES, MISPLACED = 0.35, 0.04  # Shares of a round's rows. The rest are from the sceneries.
 GATHERED = 0.15  # The most non-faces that a round adds, as a share of its rows.
@@ -84,15 +84,13 @@ def bootstrap(
         boxes = _show(faces, plan.jitter.boxes, view, plan.jitter.worn, rng, x[:positives])
         _show(faces, misplaced, view, slight.worn, rng, x[positives : positives + parts])
         _show(kept, slight.boxes, view, slight.worn, rng, x[positives + parts :])
-        result = judges.learn(x, y, number)
-        stage = Stage(view, tuple(result.networks), 0.0)
+        networks, loss = judges.learn(x, y, number)
+        stage = Stage(view, networks, 0.0)
         stage = replace(stage, threshold=float(stage.evidence(checks).quantile(1 - plan.recall)))
         stages = [*earlier, stage]
         if plan.aligner:
-            stage = replace(
-                stage, aligner=aligner.learn(x[:positives], corrections(boxes), number).networks[0]
-            )
-        loss = float(result.history["train_loss"][:, -1].mean())
+            (mover,), _ = aligner.learn(x[:positives], corrections(boxes), number)
+            stage = replace(stage, aligner=mover)
         watch(Round(len(stages), number, plan.rounds, rate, len(kept), loss))
     return stage, kept
 
@@ -104,13 +102,14 @@ class _Learner:
         self.networks, self.plan = networks, plan
         self.options: dict[str, Any] = {"loss": loss, "batch_size": min(128, 1 + plan.rows // 100)}
 
-    def learn(self, x: Tensor, y: Tensor, number: int) -> Result:
+    def learn(self, x: Tensor, y: Tensor, number: int) -> tuple[tuple[Any, ...], float]:
+        """The networks after one more epoch, and their mean loss in it."""
         lr = self.plan.lr * (1 + math.cos(math.pi * (number - 0.5) / self.plan.rounds)) / 2
         result = fit(
             self.networks, x, y, epochs=number, lr=lr, weight_decay=DECAY, device="cpu", **self.options
         )
         self.options["state"] = result.state
-        return result
+        return tuple(result.networks), float(result.history["train_loss"][:, -1].mean())
 
 
 def _show(

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
 from numbers import Real
 from typing import Any
 
@@ -10,12 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mlpkit.data.pictures import Source
 from mlpkit.detection.cascade import Stage, scan
 from mlpkit.detection.merging import merge
 from mlpkit.detection.pyramid import WINDOW, Pyramid, read_grey
 from mlpkit.detection.threads import across
 from mlpkit.engines.choice import find_device
 from mlpkit.errors import InputError
+
+LARGE = 3_000_000  # Pixels.
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,15 @@ class Detector:
 
     def detect_each(self, pictures: Iterable[Any], threshold: float | None = None) -> Iterator[np.ndarray]:
         """`detect` for each picture in turn, with several under way at once."""
-        return across(lambda grey: self.find(grey, threshold), map(read_grey, pictures))
+        return self.find_each(
+            map(read_grey, [pictures] if isinstance(pictures, Source) else pictures), threshold
+        )
+
+    def find_each(self, greys: Iterable[Tensor], threshold: float | None = None) -> Iterator[np.ndarray]:
+        """Small pictures get a thread each. A large one has all the threads, so that it is alone in memory."""
+        find = partial(self.find, threshold=threshold)
+        for large, group in groupby(greys, lambda grey: grey.numel() > LARGE):
+            yield from (map if large else across)(find, group)
 
     def find(self, grey: Tensor, threshold: float | None = None) -> np.ndarray:
         """`detect` for what `read_grey` gives."""

@@ -44,8 +44,10 @@ class View:
         """For the windows whose first pixels have the numbers `starts` in a sheet, counted row by row."""
         side, equal = self.side, self.kind == "equalised"
         if kernels.serve(sheet):
-            loops, setting = (kernels.equalise, BINS) if equal else (kernels.standardise, FLAT)
-            pixels = torch.from_numpy(loops(sheet.numpy(), starts.numpy(), side, setting))
+            where = sheet.numpy(), starts.numpy(), side
+            pixels = torch.from_numpy(
+                kernels.equalise(*where, BINS) if equal else kernels.standardise(*where, FLAT)
+            )
         else:
             steps = torch.arange(side, device=sheet.device)
             pixels = sheet.take(starts[:, None] + (steps[:, None] * sheet.shape[1] + steps).flatten())

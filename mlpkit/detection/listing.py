@@ -1,6 +1,7 @@
 """Write the faces in many pictures as CSV, and draw them."""
 
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,7 +13,6 @@ from mlpkit.data.images import pictures_in
 from mlpkit.data.pictures import resized_colours
 from mlpkit.detection.detector import Detector
 from mlpkit.detection.pyramid import read_grey
-from mlpkit.detection.threads import across
 from mlpkit.errors import InputError
 from mlpkit.files import writing
 from mlpkit.spreadsheet import write_rows
@@ -27,12 +27,13 @@ def list_faces(
 ) -> bool:
     """Whether every input could be read. One that cannot is named on standard error, and the rest go on."""
     least, failures = detector.least(threshold), []
+    waiting: deque[tuple[Path, tuple[int, ...]]] = deque()
 
     def fail(error: InputError) -> None:
         failures.append(error.args)
         print(f"mlpkit: {' '.join(str(error).splitlines())}", file=sys.stderr)
 
-    def readable() -> Iterator[tuple[Path, Tensor]]:
+    def readable() -> Iterator[Tensor]:
         for path in inputs:
             # Drawings from an earlier run may lie in the folder.
             files = (
@@ -42,16 +43,17 @@ def list_faces(
                 fail(InputError(f"{path} holds no pictures."))
             for file in files:
                 try:
-                    yield file, read_grey(file)
+                    grey = read_grey(file)
                 except InputError as error:
                     fail(error)
-
-    def search(picture: tuple[Path, Tensor]) -> tuple[Path, tuple[int, ...], np.ndarray]:
-        return picture[0], picture[1].shape, detector.find(picture[1], least)
+                else:
+                    waiting.append((file, grey.shape))
+                    yield grey
 
     write_rows(sys.stdout, [COLUMNS])
     taken = {path.name.casefold() for path in inputs}
-    for file, shape, found in across(search, readable()):
+    for found in detector.find_each(readable(), least):
+        file, shape = waiting.popleft()
         write_rows(sys.stdout, [(str(file), *map(int, row[:4]), round(row[4], 6)) for row in found.tolist()])
         sys.stdout.flush()
         if draw:

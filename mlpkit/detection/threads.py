@@ -10,7 +10,8 @@ import torch
 
 MAX_THREADS = 8  # Each may hold a whole pyramid, and more would only queue for the interpreter.
 
-Piece, Done = TypeVar("Piece"), TypeVar("Done")
+Piece = TypeVar("Piece")
+Done = TypeVar("Done")
 
 
 def across(work: Callable[[Piece], Done], pieces: Iterable[Piece]) -> Iterator[Done]:

@@ -63,7 +63,7 @@ def train_detector(
         raise InputError(f"effort must be a number from {EFFORTS[0]} to {EFFORTS[1]}, got {effort!r}.")
     rng, chosen = np.random.default_rng(seed), DESIGNS[design]
     material, held_out = read_material(positives, backgrounds)
-    scenes = made_scenes(held_out, chosen.megapixels * min(effort, 1), rng)
+    scenes = made_scenes(held_out, max(0.1, chosen.megapixels * min(effort, 1)), rng)
     stages: list[Stage] = []
     rounds: list[Round] = []
 
@@ -110,6 +110,7 @@ def _listed(name: str, pictures: Pictures) -> Sequence[Any]:
         if not Path(pictures).expanduser().is_dir():
             raise InputError(f"{pictures} is not a folder. Give one that holds the {name} as pictures.")
         pictures, where = pictures_in(pictures), f" in {pictures}"
+    pictures = list(pictures)
     if len(pictures) < LEAST[name]:
         raise InputError(
             f"Training needs at least {LEAST[name]} {name}, got {len(pictures)}{where}. Add more."

@@ -54,7 +54,7 @@ def diagnose(capsys):
     def call(*words, out="out"):
         capsys.readouterr()
         assert main(["diagnose", out, *words]) == 0
-        print(text := capsys.readouterr().out)  # For a failure's report.
+        text = capsys.readouterr().out
         return text, dict(re.findall(r"^\d\. (.*)\n((?:   .*\n)+)", text, re.MULTILINE))
 
     return call

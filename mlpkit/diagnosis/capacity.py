@@ -84,7 +84,8 @@ def examples(case: Case) -> Check:
         )
     fitted, held = case.fitted.mean(), errors.mean()
     scores = f"{case.metric} is {case.score(fitted)} on them and {case.score(held)} on validation rows"
-    lowest = case.curves["train_loss"].min(initial=math.inf)
+    # Early stopping hands back a network from before it had learned the rows by heart.
+    lowest = case.curves["train_loss"].min(initial=math.inf) if case.curves.option("patience") else math.inf
     memorised = fitted < MEMORISED * case.idle_error or lowest < MEMORISED * case.idle_loss
     surely = held - errors.std() / math.sqrt(len(errors))
     if not memorised or surely < POOR_HELD * case.idle_error:
@@ -120,7 +121,7 @@ def underfitting(case: Case, probe: Prober) -> Check:
     """The lecture's last resorts: train longer, add units, and if neither helps, refine the inputs."""
     before = probe({})
     evidence = f"Training {case.metric} is {case.score(case.fitted.mean())}"
-    if before.train_loss < 2 * GAIN:
+    if before.train_loss < 2 * GAIN or case.fitted.mean() < IMPERFECT_FIT * case.idle_error:
         return Check("underfitting", "passed", f"{evidence}.")
     longer = {"train.epochs": 4 * max(case.curves.option("epochs"), 5)}
     faster = lower_rates(case.curves, 0.1, 0.01, 0.001) if case.curves.option("lr") else [{"optim.lr": 0.01}]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mlpkit.data.decoding import Values
 from mlpkit.data.task import Task
 from mlpkit.networks import MLP, RBF
 from mlpkit.networks.network import OUTPUTS
@@ -141,7 +142,10 @@ class Case:
     @cached_property
     def idle_error(self) -> float:
         """As `idle_loss`, in `errors`."""
-        y = self.task.y[self.some(self.task.train)]
+        task, rows = self.task, self.some(self.task.train)
+        y = task.y[rows]
+        if task.offset is not None and isinstance(task.decoding, Values):  # `y` is what a first guess leaves.
+            y = y + torch.from_numpy(task.offset[rows.numpy()] / task.decoding.scale)
         if self.task.classification:
             return max(1 - int(y.bincount().max()) / len(y), 1 / len(y))
         return max(float(y.var(0, correction=0).mean()), 1e-9)
@@ -195,9 +199,7 @@ class Case:
 
     @property
     def metric(self) -> str:
-        if self.task.classification:
-            return "accuracy"
-        return "R²" if self.task.offset is None else "R² beyond the first guess"
+        return "accuracy" if self.task.classification else "R²"
 
 
 def has_dropout(network: nn.Module) -> bool:

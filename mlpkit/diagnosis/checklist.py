@@ -10,7 +10,7 @@ from mlpkit.diagnosis.curves import lower_rates, oscillation, overfitting, runaw
 from mlpkit.diagnosis.findings import TITLES, Check
 from mlpkit.diagnosis.probes import Prober
 
-RATE_GAIN = 0.1  # Of the idle loss.
+RATE_GAIN = 0.1  # Of the idle loss. Half as much will do if the loss also falls to a third.
 
 
 def read_curves(
@@ -65,14 +65,15 @@ def _rate(case: Case, probe: Prober, seen: Check, oscillates: bool) -> Check:
     if seen.found:
         return replace(seen, options=[*seen.options, *options])
     before = probe({})
-    if before.train_loss < RATE_GAIN or not case.curves.option("lr"):
+    if before.train_loss < RATE_GAIN / 2 or not case.curves.option("lr"):
         return seen
     gain = RATE_GAIN / 2 if oscillates else RATE_GAIN
+    loss = before.train_loss
+    wanted = max(min(loss - gain, 0.75 * loss), min(loss - RATE_GAIN / 2, loss / 3))
     better = [
         own
         for own in options
-        if probe(own).train_loss < min(before.train_loss - gain, 0.75 * before.train_loss)
-        and probe(own).val_loss < before.val_loss - gain / 2
+        if probe(own).train_loss < wanted and probe(own).val_loss < before.val_loss - RATE_GAIN / 4
     ]
     if not better:
         return replace(seen, evidence=f"No rate below {case.curves.option('lr'):g} did clearly better.")

@@ -21,7 +21,8 @@ TWIN_VALUES = 2**27  # Rows × inputs searched for twins.
 PRUNED_ROWS, FEWEST_ROWS = 5000, 30
 PARTS, ROUNDS, NEIGHBOURS = 3, 3, 10
 WRONG, FAR = 3.0, 6.0  # In typical errors of a regression.
-FLAGRANT = 0.25  # The share of wrong rows that may lie deep among other answers through overlap alone.
+APART = 5.0  # In median deviations of a row's neighbours.
+FLAGRANT = 0.3  # The share of wrong rows that may lie deep among other answers through overlap alone.
 MOST_OMITTED = 1000  # More would not fit on a command line.
 
 
@@ -63,9 +64,14 @@ def conflicts(case: Case, probe: Prober, changes: Changes) -> Check:
     if len(rows) < max(FEWEST_ROWS, fewest):
         return replace(same, evidence=f"{same.evidence} There are too few rows to prune.")
     x, places = task.x[rows], torch.arange(len(rows))
-    stop = {"patience": None}
+    epochs = case.curves.option("epochs")
     if case.curves.option("patience") is not None and not changes and len(held := case.curves["val_loss"]):
-        changes = {"train.epochs": int(held.argmin()) + 1}
+        epochs = int(held.argmin()) + 1
+    # Fewer rows need more epochs for as many updates.
+    stop: dict[str, int | None] = {"patience": None}
+    stop["epochs"] = min(
+        epochs * (len(case.seen) // len(rows)), probe.most_epochs * max(1, len(probe.rows) // len(rows))
+    )
 
     def answers_after(kept: list[Tensor]) -> Tensor:
         """(networks, rows, classes or outputs)."""
@@ -89,6 +95,9 @@ def conflicts(case: Case, probe: Prober, changes: Changes) -> Check:
         if (before == pruned).all():
             break
 
+    if case.weights < len(task.train) / 10 and pruned.any():
+        # On so many rows the model itself learned none by heart, and it knows more than these networks.
+        pruned = pruned & _wrong(case, case.model_errors(rows))
     lonely, flagrant = _isolation(case, rows, rows[near], pruned, answers)
     count, left = int(flagrant.sum()), int(pruned.sum())
     evidence = (
@@ -96,8 +105,10 @@ def conflicts(case: Case, probe: Prober, changes: Changes) -> Check:
         f"and {suspects.sum() - left:,} could be added back."
     )
     evidence += f" Of the other {left:,}, {count:,} lay deep among rows with other targets." * bool(left)
-    if count < 2 or 2 * count < left or bdtrc(count - 1, left, FLAGRANT) > 0.07:
-        return replace(same, evidence=f"{same.evidence} {evidence}")
+    if count < 2 or 2 * count < left or bdtrc(count - 1, left, FLAGRANT) > 0.06:
+        if not same.found:
+            return replace(same, evidence=f"{same.evidence} {evidence}")
+        flagrant &= np.isin(rows.numpy(), same.rows)
     evidence += (
         f" Trained on the rest, the network's {case.metric} on them is {case.score(errors[~pruned].mean())}."
     )
@@ -155,6 +166,11 @@ def _isolation(
         else:
             misses = torch.from_numpy(np.sqrt(errors[pruned]))[:, None]
             gaps = (task.y[near] - task.y[own, None]).square().mean(2).sqrt()
-            agree = (gaps < misses / 3) | (misses < FAR * _typical(errors))
+            # Where the target is steep, neighbours differ widely and networks miss, through no fault of a row.
+            middle = task.y[near].median(1, keepdim=True).values
+            scatter = (task.y[near] - middle).square().mean(2).sqrt().median(1, keepdim=True).values
+            apart = (task.y[own, None] - middle).square().mean(2).sqrt() > APART * scatter
+            gross = misses > max(FAR * _typical(errors), 0.5 * case.idle_error**0.5)
+            agree = (gaps < misses / 3) | ~(gross & apart)
         agreeing[pruned] = (agree & (near != own[:, None])).sum(1).numpy()
     return agreeing <= 3, agreeing <= 1

@@ -162,7 +162,9 @@ def _checklist(out: Path, ranking: Ranking, chosen: Chosen | None, sources: Sour
         return None
     row = sources.row(trial.number)
     setting = sources.curves(Standing([trial], [row]))
-    curves = curves_of(trial, row, {name: own[0] for name, own in setting.curves.items()} if setting else {})
+    curves = curves_of(
+        trial, row, {name: torch.as_tensor(own[0]) for name, own in setting.curves.items()} if setting else {}
+    )
     model = out_of_fold = None
     if trial is ranking.chosen:
         model = chosen.model if chosen and chosen.trial == trial.number else sources.model(trial)

@@ -1,7 +1,7 @@
 """`evolve`: a generation at a time, propose candidates, score them all in one pass, and keep the best so far."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,13 +19,13 @@ from mlpkit.training.evolution.vectors import (
     GeneticAlgorithm,
     Method,
 )
-from mlpkit.training.options import NEVER, each
+from mlpkit.training.options import NEVER, as_networks, each
 from mlpkit.training.result import Result
 from mlpkit.training.state import DIVERGED
 from mlpkit.training.stopping import judge
-from mlpkit.training.training import Training, _as_list
+from mlpkit.training.training import Training
 
-ON_VECTORS = {
+ON_VECTORS: dict[str, Callable[[np.ndarray, int, float, int], Method]] = {
     "genetic_algorithm": GeneticAlgorithm,
     "evolution_strategy": EvolutionStrategy,
     "evolutionary_programming": EvolutionaryProgramming,
@@ -74,7 +74,7 @@ def evolve(
     spread = each("spread", spread, 1, 1e-9, 1e4).item()
     for name in options:
         check_choice("An option of evolve", name, ("method", "generations", "candidates", "spread", *SHARED))
-    given = _as_list(networks)
+    given = as_networks(networks)
     options.setdefault("seed", [getattr(network, "seed", place) for place, network in enumerate(given)])
     stand_ins = [_Stepped(one) if isinstance(one, ThresholdNetwork) else one for one in given]
     # `Training` checks the data, starts the state and has an engine that scores many weights at once.
@@ -129,7 +129,7 @@ class _Searches:
 
     def advance(self) -> None:
         run, members = self.run, self.run.remaining.nonzero()[0]
-        proposed = torch.from_numpy(np.stack([self.methods[member].ask() for member in members])).to(
+        proposed = torch.from_numpy(np.stack([self.methods[member].ask() for member in members.tolist()])).to(
             run.dtype
         )
         scores = self._score(proposed.flatten(0, 1), members.repeat(self.candidates)).reshape(

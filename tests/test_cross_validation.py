@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from sweeping import column, facts, in_empty_folder, outcome, run, sweep, table  # noqa: F401
+from sweeping import column, facts, in_empty_folder, outcome, proposals, run, sweep, table  # noqa: F401
 
 from mlpkit import InputError, load
 from mlpkit.data.crossing import Folds
@@ -16,6 +16,7 @@ from mlpkit.data.images import images
 from mlpkit.data.table import table as table_task
 from mlpkit.data.task import Task
 from mlpkit.data.vowels import vowels
+from mlpkit.sweeps.building import Tasks
 
 TABLE = {"task": "table", "task__path": "data.csv", "task__target": "y"}
 PLAIN = TABLE | {"ensemble": False, "model__hidden": 4, "train__epochs": 8}
@@ -141,3 +142,25 @@ def test_folds_that_cannot_be_are_refused(grid, words):
     with pytest.raises(InputError, match=words):
         sweep(**PLAIN | grid)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("fold", [None, "all"])
+def test_an_ensemble_of_seeds_ends_as_that_many_networks_on_all_rows(fold):
+    write_data()
+    rows = sweep(**PLAIN | {"ensemble": 3}, task__folds=2, task__fold=fold, train__patience=2, report=True)
+    assert (rows[-1]["status"], rows[-1]["reason"]) == ("ok", "epochs") and not rows[-1].get("val_loss")
+    assert len(load("out").parts) == 3
+
+
+def test_omitted_rows_train_in_no_fold_and_are_tested_as_before():
+    write_data()
+    lines, tasks = list(range(2, 30)), Tasks()
+    for fold in (0, 1, 2, "all"):
+        plain, omitted = (
+            tasks(one.config)
+            for one in proposals(**PLAIN, task__folds=3, task__fold=fold, task__omit=[None, lines])
+        )
+        assert torch.equal(omitted.test, plain.test)
+        for part in ("train", "validation"):
+            before, after = (set(task.origin.rows[getattr(task, part).numpy()]) for task in (plain, omitted))
+            assert after == before - set(lines)

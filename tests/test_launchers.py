@@ -17,7 +17,7 @@ from sweeping import OWN, column, contents, in_empty_folder, run, table, train  
 
 from mlpkit.errors import InputError
 from mlpkit.sweeps import launchers, pools, workers
-from mlpkit.sweeps.fitting import Progress
+from mlpkit.sweeps.progress import Progress
 
 # A user's own task, which reads a file at a relative path.
 LINE = "-m task=points +task.path=scale.txt train.epochs=9 engine=fused device=cpu"

@@ -71,6 +71,14 @@ def test_halving_takes_a_plain_grid_too():
     assert column(rows, "status") == ["dropped", "ok", "dropped"]
 
 
+def test_the_rungs_follow_the_epochs_that_the_data_brings():
+    Path("data.csv").write_text("x,y\n" + "".join(f"{n % 7 + n / 99},{n % 2}\n" for n in range(40)))
+    keys = "task=table task.path=data.csv task.target=y ensemble=false model.hidden=2"
+    rows = run(f"-m {keys} optim.lr=0.01,0.02 hydra.sweeper.halving=true")
+    dropped, ended = sorted(int(row["epochs"]) for row in rows)
+    assert (dropped, ended) == (44, 400)
+
+
 def test_a_small_space_is_tried_once_and_a_key_varies_only_where_it_applies():
     axes = "model=mlp,rbf model.activation=tanh,relu model.hidden=int(interval(2,3))"
     rows = run(f"-m task=points train.epochs=1 {axes} {budget(1000)}")
@@ -120,6 +128,7 @@ MISTAKES = {
     f"{RATE} {budget('many')}": "n_trials must be a whole number",
     f"{RATE} {budget(10**9)}": "can have at most",
     f"{RATE} task=digits,points": "Run a search for each",
+    f"{RATE} train.inner_folds=1,3": "the same train.inner_folds",
     f"{RATE} task.folds=3": "guided by their test rows",
     f"{RATE} hydra/sweeper=basic": "needs a search",
     "model=rbf model.hidden=tag(log,int(interval(2,5000)))": "the training rows",

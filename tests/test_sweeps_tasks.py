@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from sweeping import column, in_empty_folder, run, sweep, table, train  # noqa: F401
+from PIL import Image
+from sweeping import column, in_empty_folder, outcome, run, sweep, table, train  # noqa: F401
 
-from mlpkit import load
+from mlpkit import Predictor, load
 from mlpkit.cli import main
 from mlpkit.data import weather
 from mlpkit.data.digits import digits
@@ -122,3 +123,61 @@ def test_a_column_may_be_named_like_an_interpolation_and_a_path_respelled(capsys
         assert run(line, f"task.path={path}", *keys) == first
         assert "1 of 1 trial done" in capsys.readouterr().err
     assert run("out/config.yaml", out="again") == first
+
+
+def test_inner_folds_are_not_ranked_with_one_validation_set():
+    sweep(model__hidden=4, train__epochs=1, train__inner_folds=[1, 2])
+    assert column(table("out/summary.csv"), "rank") == ["1", "1"]
+
+
+def write_numbers(rows=60):
+    x = np.random.default_rng(0).normal(size=(rows, 2))
+    np.savetxt("data.csv", np.c_[x, np.sin(3 * x[:, 0])], "%.4f", ",", header="a,b,y", comments="")
+    return {"task__path": "data.csv", "task__target": "y"}
+
+
+def test_losses_in_other_units_are_not_compared():
+    with pytest.raises(InputError, match="select=loss cannot compare"):
+        sweep(task="series", **write_numbers(), task__window=[2, 4], ensemble=False, select="loss")
+
+
+def test_a_lone_network_with_bins_is_trained_on():
+    data = {"task": "table"} | write_numbers()
+    sweep(**data, train__epochs=2)
+    model = load("out")
+    binned = next(part for part in model.parts if part.network.sizes[1] not in (64, 128))
+    Predictor([binned], model.decoding).save("one.safetensors")
+    (row,) = sweep("further", **data, model__init="one.safetensors", train__epochs=0)
+    x = torch.randn(5, 2, generator=torch.Generator().manual_seed(0))
+    assert row["status"] == "ok"
+    torch.testing.assert_close(load("further").parts[0].network(x), binned.network(x), atol=1e-4, rtol=0)
+
+
+def test_pictures_of_equal_area_are_each_warped_in_their_own_shape():
+    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 255, (24, 8, 8), np.uint8)):
+        Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(f"photos/{number % 2}/{number}.png")
+    grid = {
+        "task": "images",
+        "task__path": "photos",
+        "ensemble": False,
+        "train__epochs": 2,
+        "augment__shift": 0.2,
+    }
+    together = sweep(**grid, task__size=[[4, 8], [8, 4]])
+    assert together[1]["val_loss"] == sweep("alone", **grid, task__size=[[8, 4]])[0]["val_loss"]
+
+
+def test_the_resolved_config_shows_the_width_that_fields_bring(capsys):
+    assert "hidden: 126" in printed(capsys, "train", "model.fields=[[3,3]]", "--cfg", "job", "--resolve")
+
+
+def test_warps_fields_and_seeds_come_out_the_same_when_repeated_rerun_or_paused():
+    keys = "ensemble=2 augment.shift=0.1 model.fields=[[5,5]] model.hidden=8 train.epochs=3"
+    rows = run(f"-m {keys} optim.lr=0.1,0.2,0.5 hydra.sweeper.halving=true")
+    (best,) = [row for row in rows if row["status"] == "ok"]
+    assert main(["rerun", "out", best["trial"], "--out", "again"]) == 0
+    (repeated,) = run(
+        f"out/config.yaml optim.lr={best['optim.lr']} hydra.sweeper.halving=false", out="repeated"
+    )
+    assert outcome(best) == outcome(table("again/results.csv")[0]) == outcome(repeated)

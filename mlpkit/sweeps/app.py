@@ -73,13 +73,14 @@ def _is_file(word: str) -> bool:
 
 
 def _show_settled(hydra: Hydra, name: str, overrides: list[str]) -> None:
-    """`--cfg job --resolve` also fills in the defaults. With a user's own data, they depend on it."""
+    """`--cfg job --resolve` also fills in the defaults. Some depend on the data, which is then loaded."""
     master = hydra.config_loader.load_configuration(name, overrides, RunMode.RUN)
     HydraConfig.instance().set_config(master)
     _import_from(master)
     config = Composed(master).config({})
-    shape = Shape(classification=choices(config)["task"] != "weather")
-    if choices(config)["task"] == "own" or "task.path" in config:
+    task = choices(config)["task"]
+    shape = Shape(classification=task != "weather")
+    if task == "own" or "task.path" in config or config["model.init"] or config.get("model.fields"):
         from mlpkit.sweeps.building import Tasks
 
         shape = Tasks().shape(config)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -71,7 +72,8 @@ class Tasks:
     def folds(self, config: Config) -> Folds:
         def deal() -> Folds:
             seed = config.get("task.split_seed", 0)
-            return Folds(self._unfolded(config), config["task.folds"], seed, relearn=not config["model.init"])
+            task = self._unfolded(config | ({"task.omit": None} if _omitted(config) else {}))
+            return Folds(task, config["task.folds"], seed, relearn=not config["model.init"])
 
         return self._keep("folds", task_key(config | {"task.fold": None}), deal)
 
@@ -102,8 +104,15 @@ class Tasks:
         )
 
     def _fold(self, config: Config) -> Task:
+        """The folds are dealt as if no row were omitted, and so each is tested as it would have been."""
         folds = self.folds(config)
-        return folds.whole() if config["task.fold"] == ALL_ROWS else folds[config["task.fold"]]
+        task = folds.whole() if config["task.fold"] == ALL_ROWS else folds[config["task.fold"]]
+        if not (lines := _omitted(config)) or not task.origin:
+            return task
+        kept = torch.from_numpy(~np.isin(task.origin.rows, lines))
+        return replace(
+            task, train=task.train[kept[task.train]], validation=task.validation[kept[task.validation]]
+        )
 
     def _unfolded(self, config: Config) -> Task:
         if not (saved := self.saved(config)):
@@ -145,6 +154,10 @@ class Tasks:
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process loads its own."""
         return Tasks, ()
+
+
+def _omitted(config: Config) -> int | list[int] | None:
+    return config["task.omit"] if choices(config)["task"] == "table" else None
 
 
 def task_key(config: Config) -> str:

@@ -48,17 +48,18 @@ def by_fold(ranking: Ranking) -> list[Ranking]:
 def final_trial(ranking: Ranking, options: Config) -> Trial | None:
     """A draft of the best setting on all rows, if the ranking is a cross-validation's.
 
-    One network then has no validation rows, so in place of patience it gets the folds' median best epoch.
-    An ensemble keeps its inner folds, by which every row trains most of its networks.
+    Without inner folds it then has no validation rows, so in place of patience it gets the folds' median best
+    epoch. A blend of variants cannot do without them: there, every row trains most of the networks.
     """
     if not ranking.crossed or not ranking.chosen:
         return None
     best = ranking.standings[0]
     first = best.trials[0]
     changes = options | {"task.fold": ALL_ROWS}
-    if first.variants and first.config["train.inner_folds"] == 1:
+    unfolded = first.config["train.inner_folds"] == 1
+    if unfolded and first.config["ensemble"] is True:
         changes["train.inner_folds"] = FOLDS
-    elif not first.variants and first.config["train.patience"]:
+    elif unfolded and first.config["train.patience"]:
         epochs = statistics.median_high(row["best_epoch"] for row in best.sound)
         changes |= {"train.epochs": epochs, "train.patience": None}
     swept = {key: changes.get(key, value) for key, value in first.swept.items()}

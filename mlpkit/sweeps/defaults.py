@@ -9,12 +9,13 @@ import yaml
 from mlpkit.sweeps.config import AUTO, Config, checked, choices
 
 HIDDEN_LAYER_KEYS = ("model.activation", "model.dropout")
+_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader  # The first is many times as fast.
 
 
 @cache
 def read(name: str) -> Any:
     """A file of the built-in config. Callers share the result, and must not change it."""
-    return yaml.safe_load(files("mlpkit.conf").joinpath(name).read_text("utf-8"))
+    return yaml.load(files("mlpkit.conf").joinpath(name).read_text("utf-8"), _LOADER)
 
 
 def rules() -> list[dict[str, Config]]:

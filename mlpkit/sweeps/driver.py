@@ -17,10 +17,12 @@ from mlpkit.sweeps import devices, folder, provenance
 from mlpkit.sweeps.building import Tasks
 from mlpkit.sweeps.config import ALL_ROWS, Config
 from mlpkit.sweeps.crossing import final_trial, with_folds
-from mlpkit.sweeps.jobs import Progress, quiet_lightning, run_job
+from mlpkit.sweeps.fitting import quiet_lightning
+from mlpkit.sweeps.jobs import run_job
 from mlpkit.sweeps.ledger import Ledger
 from mlpkit.sweeps.outputs import remove_outdated, write_outputs
 from mlpkit.sweeps.populations import gather, make_plans, place
+from mlpkit.sweeps.progress import OnProgress
 from mlpkit.sweeps.ranking import Ranking, Standing, contests, criteria, question, rank, share_loss
 from mlpkit.sweeps.records import Plan, Row
 from mlpkit.sweeps.roster import Roster
@@ -34,8 +36,6 @@ RUN_KEYS = ("out", "select", "tensorboard", "report")
 ROUND_SECONDS = 5.0  # A round that begins this long after results.csv was written brings it up to date.
 MOST_DATA = 100  # Tasks whose hashes run.json lists. trials/ has them all.
 
-Report = Callable[[Progress], None]
-
 
 @dataclass(frozen=True)
 class Launcher:
@@ -45,13 +45,13 @@ class Launcher:
     how many jobs can run at once for a round of that much work.
     """
 
-    launch: Callable[[Sequence[Plan], Callable[[Plan], None], Report], None]
+    launch: Callable[[Sequence[Plan], Callable[[Plan], None], OnProgress], None]
     local: bool = True
     here: bool = True
     workers: Callable[[float, bool], int] | None = None
 
 
-def _in_turn(plans: Sequence[Plan], run: Callable[[Plan], None], report: Report) -> None:
+def _in_turn(plans: Sequence[Plan], run: Callable[[Plan], None], report: OnProgress) -> None:
     for plan in plans:
         run(plan)
 
@@ -166,12 +166,17 @@ class Run:
         each = iter(numbers)
         return [self._standing(list(islice(each, count)), until) for count in counts]
 
-    def check(self, proposals: Sequence[Proposal]) -> None:
-        """Raise what would keep these from training, and enter none of them."""
+    def check(self, proposals: Sequence[Proposal]) -> int:
+        """Raise what would keep these from training, and enter none of them. Gives their number of rankings."""
         apart = Roster()
         apart.enter(self._drafts(proposals)[0])
-        self._orders(apart)
+        rankings = len(self._orders(apart))
         gather(apart.trials, self.tasks)
+        return rankings
+
+    def longest(self, proposals: Sequence[Proposal]) -> int:
+        """The most epochs of any of their networks. A default may depend on the data."""
+        return max(config["train.epochs"] for trial in self._drafts(proposals)[0] for config in trial.configs)
 
     def _drafts(self, proposals: Sequence[Proposal]) -> tuple[list[Trial], list[int]]:
         """Also how many there are for each proposal."""
@@ -296,7 +301,7 @@ class Run:
             watcher.give_up()
         ledger.tidy()
 
-    def _launch(self, plans: Sequence[Plan], report: Report) -> None:
+    def _launch(self, plans: Sequence[Plan], report: OnProgress) -> None:
         work, launcher = partial(run_job, tasks=self.tasks), self.launcher
         for own in grouped(plans, lambda plan: launcher.local and plan.device):
             if launcher.local and own[0].device != "cpu":

@@ -128,7 +128,8 @@ def _seen(task: Task) -> Tensor:
 
 
 def _train(members: list[Member], saved: Saved | None, device: str, fit: Fit, share: float) -> None:
-    config, task = members[0].config, members[0].task
+    configs = [member.config for member in members]
+    config, task = configs[0], members[0].task
     numbers: Any = getattr(task.encoding, "numeric", ())
     bins = Bins.learn(task.x, _seen(task), numbers, config[BINS]) if BINS in config else None
     bins, stack = saved.bins[config[PART]] if saved else bins, Stack([member.task for member in members])
@@ -138,15 +139,15 @@ def _train(members: list[Member], saved: Saved | None, device: str, fit: Fit, sh
         x,
         stack.y,
         rows=[stack.rows(member.task, member.fold[0]) for member in members],
-        validation_rows=[stack.rows(member.task, member.fold[1]) for member in members],
+        validation_rows=stack.validation([(member.task, member.fold[1]) for member in members]),
         augment=stack.augment(build_warps(config, task)),
         device=device,
-        **training_options([member.config for member in members]) | {"class_weight": _weights(config, task)},
+        **training_options(configs) | {"class_weight": _class_weights(config, task)},
     )
     fit(module, [(member.trial.number, member.variant, member.inner) for member in members], share)
     result = module.result()
     history = result.history
-    rows = outcomes(module.run, result, [member.config for member in members])
+    rows = outcomes(module.run, result, configs)
     for place, (member, row) in enumerate(zip(members, rows, strict=True)):
         network = result.network(place)
         if bins and isinstance(network, MLP):
@@ -156,7 +157,7 @@ def _train(members: list[Member], saved: Saved | None, device: str, fit: Fit, sh
         member.device = result.device
 
 
-def _weights(config: Config, task: Task) -> Tensor | None:
+def _class_weights(config: Config, task: Task) -> Tensor | None:
     return class_weights(config["train.class_weight"], len(task.decoding.names), task.y[task.train])
 
 
@@ -168,12 +169,7 @@ def _blend(members: list[Member]) -> Blend:
         lost = next(member for member in members if member.row["status"] == "diverged")
         return Blend(lost.row, _mean_curves([lost]), lost.device)
     validation = torch.cat([member.fold[1] for member in sound[0]]).unique()
-    per_class = _weights(members[0].config, task)
-    weights, answers = blend(
-        np.stack([_out_of_fold(own, validation).numpy() for own in sound]),
-        targets_of(task, validation).numpy(),
-        np.ones(len(validation)) if per_class is None else per_class[task.y[validation]].numpy(),
-    )
+    weights, answers = _weigh(sound, validation)
     parts = [
         Part(member.part.encoding, member.part.network, member.part.output, weight / len(own))
         for own, weight in zip(sound, weights.tolist(), strict=True)
@@ -184,13 +180,27 @@ def _blend(members: list[Member]) -> Blend:
     row = max((member.row for member in leading), key=lambda row: row["epochs"])
     if paused := [member.row for member in members if member.row["status"] == "paused"]:
         row = paused[0]
-    row = row | figures("val", torch.from_numpy(answers), task, validation)
+    row = row | (figures("val", answers, task, validation) if len(validation) else {})
     for name, rows in (("train", task.train[:: 1 + len(task.train) // TRAINING_ROWS]), ("test", task.test)):
         if len(rows):
             row |= figures(name, answers_of(parts, task, rows), task, rows)
     model = Predictor(parts, task.decoding)
-    out_of_fold = {"rows": validation, "answers": torch.from_numpy(answers)}
+    out_of_fold = {"rows": validation, "answers": answers}
     return Blend(row, _mean_curves(leading), leading[0].device, model, out_of_fold)
+
+
+def _weigh(variants: list[list[Member]], validation: Tensor) -> tuple[np.ndarray, Tensor]:
+    """The variants' weights, and the blend's answers for `validation`. One variant needs no such rows."""
+    task, answers = variants[0][0].task, [_out_of_fold(own, validation) for own in variants]
+    if len(variants) == 1:
+        return np.ones(1), answers[0]
+    per_class = _class_weights(variants[0][0].config, task)
+    weights, blended = blend(
+        torch.stack(answers).numpy(),
+        targets_of(task, validation).numpy(),
+        np.ones(len(validation)) if per_class is None else per_class[task.y[validation]].numpy(),
+    )
+    return weights, torch.from_numpy(blended)
 
 
 def _out_of_fold(members: list[Member], validation: Tensor) -> Tensor:

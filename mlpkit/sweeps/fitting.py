@@ -5,9 +5,9 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
@@ -20,6 +20,7 @@ from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import instantiate
 from mlpkit.sweeps.checkpoints import Checkpoints, Name, pause_at
 from mlpkit.sweeps.config import listed
+from mlpkit.sweeps.progress import OnProgress, Progress
 from mlpkit.sweeps.records import Plan
 from mlpkit.sweeps.trials import Trial, grouped
 from mlpkit.training import Training
@@ -29,20 +30,10 @@ from mlpkit.training.state import CURVES, DIVERGED
 CURVE_SECONDS = 3.0  # Between writes to TensorBoard while a job trains.
 
 
-class Progress(NamedTuple):
-    """JSON can hold it. A job that has saved its record reports once more, with `done` at 1."""
-
-    job: int
-    done: float  # From 0 to 1.
-    engine: str = ""
-    device: str = ""
-    lost: Sequence[tuple[int, str, str]] = ()  # Trials that just failed or diverged: number, status, reason.
-
-
 class Fitter:
     """Trains a job's populations, each to its end or to the plan's pause."""
 
-    def __init__(self, plan: Plan, report: Callable[[Progress], None]) -> None:
+    def __init__(self, plan: Plan, report: OnProgress) -> None:
         self.plan, self.report = plan, report
         self.checkpoints = Checkpoints(plan)
         self.trials = {trial.number: trial for trial in plan.trials}

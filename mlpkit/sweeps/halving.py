@@ -7,7 +7,6 @@ from itertools import islice
 from mlpkit.sweeps.driver import Run
 from mlpkit.sweeps.ranking import Standing, badness
 from mlpkit.sweeps.trials import Proposal
-from mlpkit.sweeps.variants import Shape, settle_trial
 
 RATIO = 3  # At each rung a third of the settings go on, for three times the epochs.
 RUNGS = 2
@@ -24,7 +23,7 @@ def train_round(
     """
     scores: dict[int, Score] = {}
     going = list(range(len(settings)))
-    for until in [*(_rungs(settings) if halving else ()), None]:
+    for until in [*(_rungs(run, settings) if halving else ()), None]:
         trained = iter(run.train([proposal for i in going for proposal in settings[i]], until=until))
         if begun and not scores:
             begun()
@@ -42,9 +41,8 @@ def train_round(
     return [scores[i] for i in range(len(settings))]
 
 
-def _rungs(settings: Sequence[Sequence[Proposal]]) -> list[int]:
-    configs = [settle_trial(setting[0].config, Shape(classification=True)) for setting in settings]
-    epochs = max((variants or [config])[0]["train.epochs"] for config, variants in configs)
+def _rungs(run: Run, settings: Sequence[Sequence[Proposal]]) -> list[int]:
+    epochs = run.longest([setting[0] for setting in settings])
     return sorted({round(epochs / RATIO**rung) for rung in range(1, RUNGS + 1)} - {0})
 
 

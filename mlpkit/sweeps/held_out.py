@@ -13,7 +13,7 @@ from mlpkit.predictor import Predictor
 from mlpkit.reporting.answers import actual, in_units
 from mlpkit.reporting.judgement import Judgement, judge
 from mlpkit.reporting.predictions import Columns, answer_columns, csv_file, value_columns
-from mlpkit.spreadsheet import write_rows
+from mlpkit.spreadsheet import write_columns, write_rows
 from mlpkit.sweeps.scoring import answers_of
 
 CELLS = 2**16  # Answers held as Python numbers at once.
@@ -74,7 +74,7 @@ def _write(
             if not judgement.rows:
                 write_rows(file, [columns])
             judgement.add(actual(task, some), answers, task.baseline and task.baseline[some.numpy()])
-        write_rows(file, zip(*columns.values(), strict=True))
+        write_columns(file, columns.values())
 
 
 def _sources(task: Task, rows: np.ndarray) -> Columns:

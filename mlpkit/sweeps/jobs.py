@@ -14,7 +14,8 @@ from mlpkit.files import write_whole
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import Tasks, build_model, build_warps, starting_network, training_options
 from mlpkit.sweeps.ensembles import stack_curves, train_ensembles
-from mlpkit.sweeps.fitting import Fitter, Progress, quiet_lightning
+from mlpkit.sweeps.fitting import Fitter
+from mlpkit.sweeps.progress import OnProgress, Progress
 from mlpkit.sweeps.ranking import best_of, fold_of
 from mlpkit.sweeps.records import Plan, Record, Row, ensemble_file
 from mlpkit.sweeps.scoring import score_members
@@ -22,13 +23,11 @@ from mlpkit.sweeps.stacking import Stack, joint_hash
 from mlpkit.sweeps.trials import Trial, grouped
 from mlpkit.training.lightning import PopulationModule
 
-__all__ = ["Progress", "quiet_lightning", "run_job"]
-
 FEW_TRIALS = 8  # So few are each tried alone before they are called failed.
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def run_job(plan: Plan, device: str, report: Callable[[Progress], None], tasks: Tasks) -> None:
+def run_job(plan: Plan, device: str, report: OnProgress, tasks: Tasks) -> None:
     """Train a plan and write its record, which says why any trial failed. Only a full disk raises."""
     _Job(plan, device, report, tasks).run()
     report(Progress(plan.number, 1.0))
@@ -37,7 +36,7 @@ def run_job(plan: Plan, device: str, report: Callable[[Progress], None], tasks: 
 class _Job:
     """Its results are kept by trial number."""
 
-    def __init__(self, plan: Plan, device: str, report: Callable[[Progress], None], load: Tasks) -> None:
+    def __init__(self, plan: Plan, device: str, report: OnProgress, load: Tasks) -> None:
         self.plan, self.device, self.load = plan, device, load
         self.fit = Fitter(plan, report)
         self.tasks: dict[int, Task] = {}
@@ -128,9 +127,7 @@ class _Job:
             stack.x,
             stack.y,
             rows=[stack.rows(task, task.train) for task in tasks],
-            validation_rows=[stack.rows(t, t.validation) for t in tasks]
-            if len(tasks[0].validation)
-            else None,
+            validation_rows=stack.validation([(task, task.validation) for task in tasks]),
             augment=stack.augment(build_warps(configs[0], tasks[0])),
             device=self.device,
             **training_options(configs),

@@ -12,16 +12,17 @@ from omegaconf import DictConfig, flag_override
 
 from mlpkit.errors import InputError
 from mlpkit.sweeps import devices
-from mlpkit.sweeps.driver import Launcher, Report
+from mlpkit.sweeps.driver import Launcher
 from mlpkit.sweeps.overrides import quote
 from mlpkit.sweeps.pools import BASIC_LAUNCHER, Pool, pool_for
+from mlpkit.sweeps.progress import OnProgress
 from mlpkit.sweeps.records import PLAN, Plan
 from mlpkit.sweeps.trials import grouped
 from mlpkit.sweeps.workers import Worker, listening
 
 JOBS_A_WORKER = 4  # Where jobs queue, so that a worker that ends early finds more to do.
 
-Run = Callable[[Plan], None]
+Train = Callable[[Plan], None]
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def configured(context: HydraContext, master: DictConfig) -> Iterator[Launcher]:
 
 
 def _in_this_process(
-    context: HydraContext, master: DictConfig, plans: Sequence[Plan], run: Run, report: Report
+    context: HydraContext, master: DictConfig, plans: Sequence[Plan], run: Train, report: OnProgress
 ) -> None:
     """A job's config is its first trial's, with `plan` added."""
     by_path = {str(plan.folder / PLAN): plan for plan in plans}
@@ -49,7 +50,12 @@ def _in_this_process(
 
 
 def _on_workers(
-    context: HydraContext, master: DictConfig, pool: Pool, plans: Sequence[Plan], run: Run, report: Report
+    context: HydraContext,
+    master: DictConfig,
+    pool: Pool,
+    plans: Sequence[Plan],
+    run: Train,
+    report: OnProgress,
 ) -> None:
     """A job trains its share of the plans in turn. Its config is its first trial's, with `share` added."""
     for own in grouped(plans, lambda plan: plan.device.startswith("cuda")):

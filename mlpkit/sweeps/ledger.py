@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mlpkit.files import write_whole
 from mlpkit.sweeps import checkpoints, folder
-from mlpkit.sweeps.records import FINISHED, RECORD, Kept, Plan, Record, Row, job_folder
+from mlpkit.sweeps.records import FINISHED, PLAN, RECORD, Kept, Plan, Record, Row, job_folder
 
 DROPPED = "dropped.json"
 OPEN_JOBS = 64  # Whose tensors stay mapped.
@@ -95,7 +95,7 @@ class Ledger:
                 path.unlink()
         for number in self._jobs()[:-1]:  # The last one marks which numbers are taken.
             job = job_folder(self.out, number)
-            if not (job / RECORD).exists() and [path.name for path in job.iterdir()] in ([], ["plan.json"]):
+            if not (job / RECORD).exists() and [path.name for path in job.iterdir()] in ([], [PLAN]):
                 shutil.rmtree(job)
 
     def trained_with(self) -> list[str]:

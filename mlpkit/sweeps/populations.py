@@ -66,7 +66,8 @@ class Group:
             epochs=self.epochs,
             batch_size=self.rows if batch == "full" else min(batch, self.rows),
             optimizer=self.config["optim.name"],
-            engine=self.config["engine"] if self.builtin else "autograd",
+            engine=self.config["engine"],
+            builtin=self.builtin,
             patience=max(trial.configs[0]["train.patience"] or 0 for trial in self.trials) or None,
         )
 
@@ -89,10 +90,11 @@ def gather(trials: Sequence[Trial], tasks: Tasks) -> list[Group]:
         rows = {count: min(len(kept) for kept, _ in own) for count, own in folds.items()}
         # Small data that a split or a fold encodes in its own way is stacked.
         data = task.content_hash if task.x.nbytes > STACKED_BYTES else question(first.config)
-        data += repr([task.x.shape, task.outputs, task.kind, bool(len(task.validation))])
+        data += repr([task.x.shape, task.image_shape, task.outputs, task.kind, bool(len(task.validation))])
         for trial in same_task:
             count = trial.config["train.inner_folds"]
-            if not len(folds[count][0][1]) and (trial.variants or trial.config["task.fold"] != ALL_ROWS):
+            chooses = trial.config["ensemble"] is True or trial.config["task.fold"] != ALL_ROWS
+            if chooses and not len(folds[count][0][1]):
                 raise InputError(
                     "The task has no validation rows, and a run chooses by those. "
                     "Give it some, as with task.validation=0.15."

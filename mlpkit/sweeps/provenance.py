@@ -1,6 +1,7 @@
 """What a run records of the software and the machine."""
 
 import platform
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
 import torch
@@ -8,6 +9,7 @@ import torch
 PACKAGES = ("mlpkit", "torch", "lightning", "numpy", "numba", "triton", "scikit-learn", "hydra-core")
 
 
+@cache
 def versions() -> dict[str, str]:
     """Of Python, and of those packages that bear on results and are installed."""
     found = {"python": platform.python_version()}

@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from mlpkit.errors import InputError
-from mlpkit.sweeps.config import AUTO, Config, deals_folds, section
+from mlpkit.sweeps.config import AUTO, Config, choices, deals_folds, section
 from mlpkit.sweeps.records import Row
 from mlpkit.sweeps.trials import Trial, grouped
 
@@ -23,6 +23,7 @@ LOSS_KEYS = (
     "model.output",
     "ensemble",
     "train.inner_folds",
+    "task.code",
 )
 # Any other difference between tasks gets its own ranking.
 SAME_QUESTION = (
@@ -116,7 +117,7 @@ def criteria(select: str, classification: bool, one_loss: bool = True) -> tuple[
         if not one_loss:
             raise InputError(
                 f"select=loss cannot compare trials that differ in loss, targets, class weights, output "
-                f"units or ensemble. Use select={plain[0]}."
+                f"units or ensemble, or in a series' inputs. Use select={plain[0]}."
             )
         return ("val_loss",)
     first = f"val_{plain[0] if select == AUTO else select}"
@@ -124,7 +125,10 @@ def criteria(select: str, classification: bool, one_loss: bool = True) -> tuple[
 
 
 def share_loss(configs: Sequence[Config]) -> bool:
-    return len({repr([config.get(key) for key in LOSS_KEYS]) for config in configs}) == 1
+    """A series' targets are what a first guess leaves, in units that depend on all that the guess sees."""
+    series = section(configs[0], "task") if choices(configs[0])["task"] == "series" else ()
+    keys = [*LOSS_KEYS, *(f"task.{key}" for key in series)]
+    return len({repr([config.get(key) for key in keys]) for config in configs}) == 1
 
 
 def badness(figures: Row, by: Sequence[str]) -> tuple[float, ...]:
@@ -155,7 +159,7 @@ def contests(trials: Sequence[Trial]) -> list[list[list[Trial]]]:
 def question(config: Config) -> str:
     """Equal for trials that are ranked together. Inner folds score other rows than one validation set does."""
     task = section(config, "task")
-    folded = bool(config["ensemble"]) and config["train.inner_folds"] != 1 and deals_folds(config)
+    folded = config["train.inner_folds"] != 1 and deals_folds(config)
     return repr([folded, *((key, task[key]) for key in sorted(task) if key not in SAME_QUESTION)])
 
 

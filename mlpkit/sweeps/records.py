@@ -23,6 +23,7 @@ PLAN = "plan.json"
 RECORD = "record.json"
 TENSORS = "tensors.safetensors"
 FINISHED = ("ok", "diverged")  # The statuses that no later run changes.
+LOST = ("failed", "diverged")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, Self
 from mlpkit.files import write_whole
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.config import CHOICES, Config, choices, spell
-from mlpkit.sweeps.trials import INCIDENTAL, REPEATS, Trial, comparable, pack, unpack
+from mlpkit.sweeps.trials import INCIDENTAL, REPEATS, Trial, comparable, grouped, pack, unpack
 
 Data = dict[str, Any]  # What `building.describe_data` says of one task.
 
@@ -141,10 +141,10 @@ class Roster:
         return []
 
     def _by_label(self, trials: Sequence[Trial], keys: Sequence[str]) -> dict[Hashable, list[Trial]]:
-        labelled: dict[Hashable, list[Trial]] = {}
-        for trial in trials:
-            labelled.setdefault(comparable(self._swept(trial, trial.swept, keys)), []).append(trial)
-        return labelled
+        def label(trial: Trial) -> Hashable:
+            return comparable(self._swept(trial, trial.swept, keys))
+
+        return {label(own[0]): own for own in grouped(trials, label)}
 
 
 def data_change(before: Data, now: Data) -> str:

@@ -8,7 +8,7 @@ from torch import Tensor
 from mlpkit.data.decoding import Coded, Values
 from mlpkit.data.task import Task
 from mlpkit.predictor import ROWS, Part
-from mlpkit.reporting.answers import actual, blended
+from mlpkit.reporting.answers import actual, blended, in_units
 from mlpkit.sweeps.building import build_part
 from mlpkit.sweeps.config import Config
 from mlpkit.sweeps.ranking import PARTS
@@ -61,8 +61,8 @@ def score_members(
 def answers_of(parts: Sequence[Part], task: Task, rows: Tensor) -> Tensor:
     """`blended` for any number of rows."""
     total = torch.zeros(len(rows), task.width, dtype=torch.float64)
-    for some, own in zip(rows.split(ROWS), total.split(ROWS), strict=True):
-        own.copy_(blended(parts, task.x[some], task.classification))
+    for start in range(0, len(rows), ROWS):
+        total[start : start + ROWS] = blended(parts, task.x[rows[start : start + ROWS]], task.classification)
     return total
 
 
@@ -85,8 +85,8 @@ def figures(part: str, answers: Tensor, task: Task, rows: Tensor) -> Row:
         titles = ["accuracy", *(f"accuracy_{name}" for name in decoding.names[1:])]
         found |= zip(titles, hits, strict=True)
     elif isinstance(decoding, Values):
-        squares = squares * squares.new_tensor(decoding.scale).square()
         values = torch.from_numpy(actual(task, rows))
+        squares = (torch.from_numpy(in_units(task, answers, rows)) - values).square().mean(0)
         variances = (values - values[0]).var(0, correction=0)
         found |= {"rmse": squares.mean().sqrt(), "r2": (1 - squares / variances)[variances > 0].mean()}
         if 1 < decoding.outputs <= MOST_TARGETS:

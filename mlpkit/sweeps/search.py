@@ -77,7 +77,11 @@ class Search:
                 raise InputError(
                     f"A search has one ranking, so {key} cannot vary. Run a search for each value."
                 )
-        run.check(self.space.extremes)
+        if run.check(self.space.extremes) > 1:
+            raise InputError(
+                "A search has one ranking, and trials with inner folds are judged on other rows than those without. "
+                "Give all the same train.inner_folds."
+            )
         rounds = self._recall(run.out / SEARCH)
         tried: list[tuple[Score, Point]] = []
         number = 0

@@ -33,6 +33,10 @@ class Stack:
             self._moved[key] = rows, rows + start
         return self._moved[key][1]
 
+    def validation(self, held: Sequence[tuple[Task, Tensor]]) -> list[Tensor] | None:
+        """Each member's validation rows, as `Training` takes them. Either all have some, or none has."""
+        return [self.rows(task, rows) for task, rows in held] if len(held[0][1]) else None
+
     def augment(self, warps: Augment | None) -> Augment | None:
         """`warps` with a task's own row numbers, so that a row's warp does not depend on its place here."""
         count = len(self.x) // len(self._starts)

@@ -14,6 +14,7 @@ from mlpkit.errors import InputError
 from mlpkit.networks import MLP, RBF
 from mlpkit.predictor import FILE_NAME, load
 from mlpkit.sweeps.config import Config
+from mlpkit.sweeps.variants import BINS
 from mlpkit.training.bins import FLOOR, Bins
 
 
@@ -40,8 +41,9 @@ class Saved:
         )
 
     def forms(self) -> tuple[Config, ...]:
-        """The keys that each network was built with."""
-        return tuple(_form(network) for network in self.networks)
+        """The keys that each network was built with, and whether it takes bins."""
+        pairs = zip(self.networks, self.bins, strict=True)
+        return tuple(_form(network) | {BINS: bins is not None} for network, bins in pairs)
 
 
 def _form(network: nn.Module) -> Config:

@@ -11,6 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
+from mlpkit.importing import lasting_imports
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.grid import Composed, Grid
 from mlpkit.sweeps.repeat import Outline, describe
@@ -37,8 +38,9 @@ def sweep(context: HydraContext, master: DictConfig, arguments: Sequence[str]) -
         # The defaults of a search's first trials may not be those of the rest.
         return describe(master.hydra, outlines, grid.params(), () if search else trials)
 
-    from mlpkit.sweeps.driver import Run, conduct
-    from mlpkit.sweeps.launchers import configured
+    with lasting_imports():
+        from mlpkit.sweeps.driver import Run, conduct
+        from mlpkit.sweeps.launchers import configured
 
     with configured(context, master) as launcher:
         if not search:
@@ -59,7 +61,8 @@ def train_one(cfg: DictConfig) -> "Outcome":
     folder.check_free(out)
     seconds = time.perf_counter() - began
 
-    from mlpkit.sweeps.driver import conduct
+    with lasting_imports():
+        from mlpkit.sweeps.driver import conduct
 
     text = partial(describe, hydra, [Outline(composed.raw, dict(hydra.runtime.choices))], {})
     return conduct(

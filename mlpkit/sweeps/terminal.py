@@ -11,13 +11,13 @@ import rich.progress
 from rich.console import Console
 from rich.table import Table
 
+from mlpkit.reporting.report import count
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.config import Config, copies, spell
-from mlpkit.sweeps.fitting import Progress
+from mlpkit.sweeps.progress import Progress
 from mlpkit.sweeps.ranking import Ranking, Standing
-from mlpkit.sweeps.records import FINISHED, Plan, Row
+from mlpkit.sweeps.records import FINISHED, LOST, Plan, Row
 
-LOST = ("failed", "diverged")
 SHOWN_SETTINGS = 5
 SHOWN_REASONS = 3
 SHOWN_LOSSES = 10  # As they happen.
@@ -28,25 +28,19 @@ def _console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def show_accounts(accounts: Sequence[str]) -> None:
     for account in accounts[:SHOWN_SETTINGS]:
         _console().print(account)
 
 
 def show_resumed(out: Path, kept: int, trials: int) -> None:
-    _console(stderr=True).print(
-        f"Going on in {folder.short(out)}: {kept:,} of {_count(trials, 'trial')} done"
-    )
+    _console(stderr=True).print(f"Going on in {folder.short(out)}: {kept:,} of {count(trials, 'trial')} done")
 
 
 def show_stopped(out: Path, rows: Sequence[Row]) -> None:
     done = sum(row["status"] in FINISHED for row in rows)
     _console(stderr=True).print(
-        f"Stopped with {done:,} of {_count(len(rows), 'trial')} done. "
+        f"Stopped with {done:,} of {count(len(rows), 'trial')} done. "
         f"To go on, run the same command with {shlex.quote(f'out={folder.short(out)}')}."
     )
 
@@ -69,16 +63,16 @@ class Bar:
         self.task = self.bar.add_task("Training", total=1.0)
         trials = sum(len(plan.trials) for plan in plans)
         networks = sum(len(t.configs) * copies(t.config) for plan in plans for t in plan.trials)
-        form = f"as {_count(len(plans), 'population')}"
+        form = f"as {count(len(plans), 'population')}"
         if networks > trials:
-            form = f"of {_count(networks, 'network')}{' in all' * (trials > 1)}"
+            form = f"of {count(networks, 'network')}{' in all' * (trials > 1)}"
         pause = "" if plans[0].until is None else f", up to epoch {plans[0].until:,}"
-        self.console.print(f"Training {_count(trials, 'trial')} {form}{pause}")
+        self.console.print(f"Training {count(trials, 'trial')} {form}{pause}")
 
-    def lost(self, first: int, count: int, status: str, reason: str) -> None:
+    def lost(self, first: int, trials: int, status: str, reason: str) -> None:
         self.losses += 1
         if self.losses <= SHOWN_LOSSES:
-            who = f"Trial {first}" + f" and {count - 1:,} more" * (count > 1)
+            who = f"Trial {first}" + f" and {trials - 1:,} more" * (trials > 1)
             self.console.print(f"{who} {status}{f': {reason}' * (status == 'failed')}")
         elif self.losses == SHOWN_LOSSES + 1:
             self.console.print(f"More trials are lost. {folder.RESULTS} lists them.")
@@ -132,16 +126,16 @@ def show_results(
     if judgement:
         console.print(f"\n{'The first of these models. ' * bool(rankings[1:])}{judgement}")
     troubles = Counter((row["status"], row["reason"]) for row in rows if row["status"] in LOST)
-    for (status, reason), count in troubles.most_common(SHOWN_REASONS):
+    for (status, reason), trials in troubles.most_common(SHOWN_REASONS):
         advice = ". Try a lower optim.lr." if status == "diverged" else f": {reason}"
-        _console(stderr=True).print(f"{_count(count, 'trial')} {status}{advice}")
+        _console(stderr=True).print(f"{count(trials, 'trial')} {status}{advice}")
     trained = sum(row["status"] == "ok" for row in fresh)
     before = sum(row["status"] == "ok" for row in rows) - trained
     kept = f" Kept {before:,} from before." if before else ""
     if dropped := sum(row["status"] == "dropped" for row in rows):
         kept += f" Halving dropped {dropped:,}."
     where = f", {' and '.join(places)}" if places else ""
-    console.print(f"\nTrained {_count(trained, 'trial')} in {seconds:.1f} s{where}.{kept}")
+    console.print(f"\nTrained {count(trained, 'trial')} in {seconds:.1f} s{where}.{kept}")
     console.print(f"Results: {folder.short(out / folder.RESULTS)}")
     if any(ranking.crossed and ranking.chosen for ranking in rankings):
         console.print(f"Each fold: {folder.short(out / folder.FOLDS)}")

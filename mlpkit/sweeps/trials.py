@@ -84,8 +84,9 @@ def draft(proposal: Proposal, shape: Shape) -> Trial:
     config, variants = proposal.config, proposal.variants
     if variants is None:
         config, variants = settle_trial(config, shape)
-        if config["task.fold"] == ALL_ROWS and not variants:
-            config["train.patience"] = None  # No rows are left to watch.
+        if config["task.fold"] == ALL_ROWS and config["train.inner_folds"] == 1:
+            for own in (config, *variants):
+                own["train.patience"] = None  # No rows are left to watch.
     swept = {
         key: config.get(key, value)
         for key, value in proposal.swept.items()

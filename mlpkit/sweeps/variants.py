@@ -23,7 +23,7 @@ BINNED_VALUES = 2**25
 class Shape:
     """What defaults depend on in a task. `rows` leaves out the test rows; `numbers` can be cut into bins.
 
-    `classification` also holds for coded labels. `saved` has the keys that each network of `model.init` was built with.
+    `classification` also holds for coded labels. `saved` has the form of each network of `model.init`.
     """
 
     classification: bool
@@ -61,7 +61,8 @@ def settle_trial(config: Config, shape: Shape) -> tuple[Config, list[Config]]:
         for key in first
         if key not in (BINS, PART)
     }
-    return shared, variants if ensemble or folds > 1 else []
+    binned = any(form.get(BINS) for form in shape.saved)  # Only a variant can be trained on bins.
+    return shared, variants if ensemble or folds > 1 or binned else []
 
 
 def _widened(config: Config, picture: tuple[int, int, int]) -> Config:

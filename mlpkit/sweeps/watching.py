@@ -5,9 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from mlpkit.sweeps.fitting import Progress
 from mlpkit.sweeps.ledger import Ledger
-from mlpkit.sweeps.records import Plan, Record, Row
+from mlpkit.sweeps.progress import Progress
+from mlpkit.sweeps.records import LOST, Plan, Record, Row
 from mlpkit.sweeps.terminal import Bar
 
 QUIET_SECONDS = 2.0  # Between writes of results.csv while all goes well.
@@ -72,7 +72,7 @@ class Watcher:
             del self.running[plan.number]
             rows = dict(zip(record.trials, record.rows, strict=True))
             self.early = {trial: row for trial, row in self.early.items() if trial not in rows}
-            self._say({n: row for n, row in rows.items() if row["status"] in ("failed", "diverged")})
+            self._say({n: row for n, row in rows.items() if row["status"] in LOST})
             self.stale = True
 
     def _say(self, lost: Mapping[int, Row]) -> None:

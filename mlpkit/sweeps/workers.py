@@ -12,17 +12,16 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mlpkit.errors import InputError
-
-if TYPE_CHECKING:
-    from mlpkit.sweeps.fitting import Progress
+from mlpkit.importing import lasting_imports
+from mlpkit.sweeps.progress import OnProgress, Progress
 
 NOTE_SECONDS = 1.0
 NOTES = ".workers"
@@ -72,14 +71,15 @@ class Worker:
         notes.write()
         self._settle_in()
 
-        import torch
-        from threadpoolctl import threadpool_limits
+        with lasting_imports():
+            import torch
+            from threadpoolctl import threadpool_limits
 
-        from mlpkit.sweeps import devices
-        from mlpkit.sweeps.building import Tasks
-        from mlpkit.sweeps.fitting import quiet_lightning
-        from mlpkit.sweeps.jobs import run_job
-        from mlpkit.sweeps.records import Plan
+            from mlpkit.sweeps import devices
+            from mlpkit.sweeps.building import Tasks
+            from mlpkit.sweeps.fitting import quiet_lightning
+            from mlpkit.sweeps.jobs import run_job
+            from mlpkit.sweeps.records import Plan
 
         plans, tasks = [Plan.load(path) for path in self.shares[share]], Tasks()
         threads = torch.get_num_threads()
@@ -130,7 +130,7 @@ class _Notes:
         self.path, self.written = path, 0.0
         self.progress: dict[int, Progress] = {}
 
-    def report(self, progress: "Progress") -> None:
+    def report(self, progress: Progress) -> None:
         """A note holds all that has been said of each plan, as the driver may miss one."""
         urgent = progress.lost or progress.done == 1
         if last := self.progress.get(progress.job):
@@ -156,10 +156,8 @@ class _Notes:
 
 
 @contextmanager
-def listening(jobs: Path, report: Callable[["Progress"], None]) -> Iterator[Path]:
+def listening(jobs: Path, report: OnProgress) -> Iterator[Path]:
     """A new folder for notes, whose progress goes to `report` and whose errors are shown as they come."""
-    from mlpkit.sweeps.fitting import Progress
-
     shutil.rmtree(jobs / NOTES, ignore_errors=True)
     notes = jobs / NOTES / secrets.token_hex(4)
     notes.mkdir(parents=True)

@@ -90,7 +90,9 @@ def test_receptive_fields_tile_the_picture_and_outlast_further_training():
     run("model.fields=[[3,3],[9,5]] train.epochs=1")
     run("model.init=out train.epochs=1", out="further")
     for folder in ("out", "further"):
-        seen = (load(folder).parts[0].network.weights[0] != 0).sum(1).tolist()
+        network = load(folder).parts[0].network
+        seen = (network.weights[0] != 0).sum(1).tolist()
+        assert seen == [len(field) for field in network.fields]
         assert seen == ([9] * 9 + [45] * 2) * 11  # The default of 120 units, rounded up.
 
 

@@ -5,6 +5,8 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
+from mlpkit.importing import lasting_imports
+
 
 def diagnose(words: Sequence[str]) -> int:
     """The exit status, which is 0 whatever is found."""
@@ -23,7 +25,8 @@ def diagnose(words: Sequence[str]) -> int:
     )
     args = parser.parse_args(words)
 
-    from mlpkit.sweeps.examination import examine
+    with lasting_imports():
+        from mlpkit.sweeps.examination import examine
 
     run = Path(os.path.expanduser(args.run))  # noqa: PTH111  As in cli.py.
     for text in examine(run, args.trial, args.data, args.trust, args.all_rows):

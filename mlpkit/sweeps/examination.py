@@ -1,7 +1,6 @@
 """Carry out the checklist on a run folder, which is only read, and put what is found into words."""
 
 import shlex
-import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,11 +16,11 @@ from mlpkit.reporting.report import count, cut
 from mlpkit.sweeps import folder
 from mlpkit.sweeps.building import Tasks, describe_data, task_key
 from mlpkit.sweeps.cases import case_of, curves_of, overrides, subject
-from mlpkit.sweeps.config import choices, code_named
+from mlpkit.sweeps.config import choices
 from mlpkit.sweeps.ledger import Ledger
 from mlpkit.sweeps.outputs import load_model
+from mlpkit.sweeps.past_run import read_trials, trusting
 from mlpkit.sweeps.ranking import contests, criteria, rank, share_loss
-from mlpkit.sweeps.rerun import _config_folders
 from mlpkit.sweeps.roster import Roster, data_change
 from mlpkit.sweeps.trials import REPEATS, Trial
 
@@ -31,14 +30,8 @@ UNCUT = 100_000
 
 def examine(run: Path, number: int | None, data: str | None, trust: bool, all_rows: bool) -> Iterator[str]:
     """The text, a part at a time."""
-    if not (facts := folder.read_facts(run)):
-        raise InputError(f"{run} holds no run. Give the folder that has results.csv.")
-    roster, ledger = Roster.load(run), Ledger(run)
+    roster, ledger = read_trials(run, number), Ledger(run)
     trial = _pick(run, roster, ledger, number)
-    if not trust and code_named([trial.config, *trial.variants]):
-        raise InputError(
-            f"Trial {trial.number} runs code that {run} names. If you trust that folder, add --trust."
-        )
     if data and "task.path" not in trial.config:
         raise InputError(
             "--data replaces task.path, and this task has none. For a built-in one, set MLPKIT_DATA."
@@ -46,11 +39,9 @@ def examine(run: Path, number: int | None, data: str | None, trust: bool, all_ro
     job, place = ledger.homes[trial.number]
     curves = curves_of(trial, ledger.row(trial.number), ledger.kept(job).curves([place])[0])
     own = [word for word in trial.overrides if _key(word) in trial.swept]
-    yield cut(f"Trial {trial.number} of {folder.short(run)}{': ' * bool(own)}{' '.join(own)}", UNCUT)
+    with trusting(run, trial, trust):
+        yield cut(f"Trial {trial.number} of {folder.short(run)}{': ' * bool(own)}{' '.join(own)}", UNCUT)
 
-    paths = list(sys.path)
-    sys.path += [*_config_folders(run), str(Path.cwd())] if trust else []
-    try:
         here, tasks = replace(trial, config=trial.config | ({"task.path": data} if data else {})), Tasks()
         before = roster.data[task_key(trial.config)]
         if trouble := _data_trouble(before, here, tasks):
@@ -61,8 +52,6 @@ def examine(run: Path, number: int | None, data: str | None, trust: bool, all_ro
             if scope := _scope(case, trial):
                 yield _wrapped(scope)
             task, checks = case.task, diagnose(case)
-    finally:
-        sys.path[:] = paths
 
     found = [check for check in checks if check.found]
     yield f"\n{count(len(found), 'finding') if found else 'No findings'}."
@@ -74,13 +63,11 @@ def examine(run: Path, number: int | None, data: str | None, trust: bool, all_ro
     remedies = [one.remedy for one in found if one.remedy and one.remedy.helped is not False]
     if remedies and (run / folder.CONFIG).exists():
         words = overrides(remedies[0].changes, trial.config, task) + [f"task.path={data}"] * bool(data)
-        yield f"\nTo train again with the first remedy:\n{cut(_command(run, trial, words, facts), UNCUT)}"
+        yield f"\nTo train again with the first remedy:\n{cut(_command(run, trial, words), UNCUT)}"
 
 
 def _pick(run: Path, roster: Roster, ledger: Ledger, number: int | None) -> Trial:
     if number is not None:
-        if not 0 <= number < len(roster.trials):
-            raise InputError(f"{run} has trials 0 to {len(roster.trials) - 1}, got {number}.")
         if "epochs" not in (row := ledger.row(number)):
             raise InputError(f"Trial {number} is {row['status']}, and has not trained. Name another.")
         return roster.trials[number]
@@ -108,7 +95,7 @@ def _data_trouble(before: dict[str, object], trial: Trial, tasks: Tasks) -> str:
 def _case(trial: Trial, curves: Curves, ledger: Ledger, tasks: Tasks) -> Case:
     """A sweep keeps the model of each setting's best trial. Another's is trained again, unless it was saved."""
     if str(trial.number) in ledger.kept(ledger.homes[trial.number][0]).names:
-        return case_of(trial, curves, tasks, *load_model(ledger, trial, tasks(trial.config)))
+        return case_of(trial, curves, tasks, *load_model(ledger, trial, tasks))
     case, path = case_of(trial, curves, tasks), folder.trial_model(ledger.out, trial.number)
     if path.exists() and not trial.variants:
         return replace(
@@ -148,11 +135,12 @@ def _finding(check: Check, trial: Trial, task: Task | None, all_rows: bool) -> s
     return "\n".join(lines)
 
 
-def _command(run: Path, trial: Trial, words: Sequence[str], facts: dict[str, object]) -> str:
+def _command(run: Path, trial: Trial, words: Sequence[str]) -> str:
     """The trial's setting alone, over the run's own seeds and folds."""
     taken = {*REPEATS, *map(_key, words)}
     setting = [word for word in trial.overrides if _key(word) in trial.swept and _key(word) not in taken]
-    search = ["hydra.sweeper.n_trials=null", "hydra.sweeper.halving=false"] * ("search" in facts)
+    searched = "search" in (folder.read_facts(run) or ())
+    search = ["hydra.sweeper.n_trials=null", "hydra.sweeper.halving=false"] * searched
     return shlex.join(["mlpkit", "train", folder.short(run / folder.CONFIG), *setting, *search, *words])
 
 

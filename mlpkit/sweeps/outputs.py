@@ -9,14 +9,13 @@ from typing import Any
 from torch import Tensor
 
 from mlpkit.data.task import Task
-from mlpkit.networks import Network
 from mlpkit.predictor import Predictor, load
 from mlpkit.reporting.board import Setting, write_settings
 from mlpkit.reporting.events import remove_runs
 from mlpkit.reporting.model import write_model
 from mlpkit.sweeps import folder
-from mlpkit.sweeps.building import Tasks, build_model, build_network
-from mlpkit.sweeps.config import ALL_ROWS, Config
+from mlpkit.sweeps.building import Tasks, build_model, build_network, starting_network
+from mlpkit.sweeps.config import ALL_ROWS, Config, choices
 from mlpkit.sweeps.crossing import by_fold
 from mlpkit.sweeps.held_out import write_folded, write_held_out
 from mlpkit.sweeps.ledger import Ledger
@@ -44,13 +43,13 @@ def write_outputs(
     saved = [(ranking, ranking.saved) for ranking in rankings if ranking.saved]
     for ranking, trial in reversed(saved):
         task = tasks(trial.config)
-        model, out_of_fold = load_model(ledger, trial, task)
+        model, out_of_fold = load_model(ledger, trial, tasks)
         if rankings[1:]:
             model.save(folder.trial_model(out, trial.number))
         if trial is saved[0][1]:
             model.save(out / folder.MODEL)
             if ranking.crossed:
-                each = (_fold(ledger, one, tasks(one.config)) for one in folds[id(ranking)])
+                each = (_fold(ledger, one, tasks) for one in folds[id(ranking)])
                 judgement = write_folded(out / folder.PREDICTIONS, each, task)
             elif trial.config["task.fold"] != ALL_ROWS:
                 judgement = write_held_out(out / folder.PREDICTIONS, model, task, out_of_fold)
@@ -62,11 +61,11 @@ def write_outputs(
         sources = Sources(
             tasks,
             ledger.row,
-            model=lambda trial: load_model(ledger, trial, tasks(trial.config))[0],
+            model=lambda trial: load_model(ledger, trial, tasks)[0],
             curves=lambda standing: next(_settings([Ranking([standing], (), None)], ledger), None),
             pictures=pictures,
             judgement=judgement,
-            out_of_fold=lambda trial: load_model(ledger, trial, tasks(trial.config))[1],
+            out_of_fold=lambda trial: load_model(ledger, trial, tasks)[1],
         )
         write_report(out, facts, rankings, sources)
     return judgement
@@ -82,22 +81,20 @@ def remove_outdated(out: Path, options: Config) -> None:
             (out / folder.TENSORBOARD).rmdir()
 
 
-def _fold(ledger: Ledger, trial: Trial, task: Task) -> tuple[Predictor, Task, dict[str, object]]:
-    return (
-        load_model(ledger, trial, task)[0],
-        task,
-        {"fold": trial.config["task.fold"], "trial": trial.number},
-    )
+def _fold(ledger: Ledger, trial: Trial, tasks: Tasks) -> tuple[Predictor, Task, dict[str, object]]:
+    cells = {"fold": trial.config["task.fold"], "trial": trial.number}
+    return load_model(ledger, trial, tasks)[0], tasks(trial.config), cells
 
 
-def load_model(ledger: Ledger, trial: Trial, task: Task) -> tuple[Predictor, tuple[Tensor, Tensor] | None]:
+def load_model(ledger: Ledger, trial: Trial, tasks: Tasks) -> tuple[Predictor, tuple[Tensor, Tensor] | None]:
     """Also an ensemble's validation rows, and its answers for them."""
     job = ledger.homes[trial.number][0]
-    network, kept = build_network(trial.configs[0], task), ledger.kept(job).weights(trial.number)
+    task, kept = tasks(trial.config), ledger.kept(job).weights(trial.number)
     if trial.variants:
-        own = None if isinstance(network, Network) else network
+        own = build_network(trial.configs[0], task) if choices(trial.config)["model"] == "own" else None
         path = ensemble_file(job_folder(ledger.out, job), trial.number)
-        return load(path, own), (kept["rows"], kept["answers"])
+        return load(path, own), (kept["rows"], kept["answers"]) if len(kept["rows"]) else None
+    network = starting_network(trial.config, task, tasks.saved(trial.config))
     network.load_state_dict(kept)
     return build_model(trial.config, task, network), None
 

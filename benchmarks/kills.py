@@ -21,9 +21,9 @@ from typing import Any
 import torch
 from sklearn.datasets import load_wine
 
-from mlpkit.sweeps import checkpoints
+from mlpkit.sweeps.config.plain import propose
 from mlpkit.sweeps.driver import conduct
-from mlpkit.sweeps.plain import propose
+from mlpkit.sweeps.storage import checkpoints
 from mlpkit.training import pacing
 
 COMPARED = ("results.csv", "summary.csv", "folds.csv", "predictions.csv", "model.safetensors", "models/*")

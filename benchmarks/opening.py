@@ -21,9 +21,9 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from benchmarks.report import print_setting
-from mlpkit.sweeps import outputs
+from mlpkit.sweeps.config.plain import propose
 from mlpkit.sweeps.driver import conduct
-from mlpkit.sweeps.plain import propose
+from mlpkit.sweeps.results import outputs
 
 MOMENTA = (0.0, 0.5, 0.8, 0.9, 0.95)
 

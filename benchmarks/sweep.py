@@ -82,7 +82,7 @@ def time_stock(widths: str, epochs: int, folder: Path) -> tuple[Cost, list[float
     import torch
 
     from mlpkit.data.faces import faces
-    from mlpkit.sweeps.config import flatten
+    from mlpkit.sweeps.config.flat import flatten
 
     task, data = faces(), folder / "faces.pt"
     torch.save([(task.x[rows], task.y[rows]) for rows in (task.train, task.validation, task.test)], data)

@@ -32,8 +32,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import mlpkit
 from benchmarks.report import print_header, print_row, print_setting
+from mlpkit.sweeps.config.plain import propose
 from mlpkit.sweeps.driver import conduct
-from mlpkit.sweeps.plain import propose
 
 FOLDS = 5
 # File -> its targets, whether they are classes, and the columns that carry no signal.

@@ -1,6 +1,6 @@
 # The networks that tables and folders of pictures get. Each variant fills in the keys that are still `auto`, and
 # defaults.yaml the rest. An ensemble takes every variant in the list, and `ensemble=false` the first.
-# Epochs, batch size and decay are for 1,000 rows: mlpkit/sweeps/variants.py scales them. `bins` is how many
+# Epochs, batch size and decay are for 1,000 rows: mlpkit/sweeps/config/variants.py scales them. `bins` is how many
 # pieces each number is cut into, for a network whose shape you left open.
 
 table:

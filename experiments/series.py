@@ -15,8 +15,8 @@ from mlpkit.data.downloads import data_root, locate
 from mlpkit.data.series import series
 from mlpkit.reporting.model import model_figures
 from mlpkit.reproduce import Between, Lesson, at_least, below, exactly
+from mlpkit.sweeps.config.plain import propose
 from mlpkit.sweeps.driver import conduct
-from mlpkit.sweeps.plain import propose
 
 FILES = {
     "Airline passengers": "airline-passengers.csv",

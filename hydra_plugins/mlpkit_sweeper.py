@@ -31,6 +31,6 @@ class PopulationSweeper(Sweeper):
         self.context, self.master = hydra_context, config
 
     def sweep(self, arguments: list[str]) -> Any:
-        from mlpkit.sweeps.sweeper import sweep
+        from mlpkit.sweeps.commands.sweeper import sweep
 
         return sweep(self.context, self.master, arguments)

@@ -29,7 +29,7 @@ OWN_PARSERS = {
         "mlpkit.reproduce.command",
         "compute the lectures' figures and numbers, and check their claims",
     ),
-    "diagnose": ("mlpkit.sweeps.diagnose", "find what holds a run's model back, and what to try"),
+    "diagnose": ("mlpkit.sweeps.commands.diagnose", "find what holds a run's model back, and what to try"),
     "detect": ("mlpkit.detection.command", "find faces in photographs"),
 }
 
@@ -201,13 +201,13 @@ def _train(words: list[str]) -> int:
     if "--help" in words or "-h" in words:
         print(TRAIN_HELP, end="")
         return 0
-    from mlpkit.sweeps.app import train
+    from mlpkit.sweeps.commands.train import train
 
     return train(words)
 
 
 def _rerun(args: argparse.Namespace) -> int:
-    from mlpkit.sweeps.rerun import rerun
+    from mlpkit.sweeps.commands.rerun import rerun
 
     return int(rerun(args.folder, args.trial, args.out, args.device, args.trust).failed)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from mlpkit.cli import main
+from mlpkit.sweeps.config.plain import propose
+from mlpkit.sweeps.config.trials import draft
 from mlpkit.sweeps.driver import conduct
-from mlpkit.sweeps.plain import propose
-from mlpkit.sweeps.roster import Roster
-from mlpkit.sweeps.trials import draft
+from mlpkit.sweeps.storage.trial_store import TrialStore
 
 OWN = Path(__file__).parent / "own_conf"
 
@@ -22,9 +22,9 @@ def train(line, *more):
 
 
 def make_trials(proposals, shape):
-    roster = Roster()
-    roster.enter([draft(proposal, shape(proposal.config)) for proposal in proposals])
-    return roster.trials
+    trial_store = TrialStore()
+    trial_store.enter([draft(proposal, shape(proposal.config)) for proposal in proposals])
+    return trial_store.trials
 
 
 def table(path):

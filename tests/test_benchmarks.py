@@ -18,7 +18,7 @@ from benchmarks.cells import SHAPES, Cell
 from benchmarks.peers import fann, mlpkit_fit, scikit_learn, stacked_torch
 from benchmarks.race import Timing
 from mlpkit import cli, fit
-from mlpkit.sweeps.config import flatten
+from mlpkit.sweeps.config.flat import flatten
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 RECIPES = {

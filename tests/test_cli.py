@@ -8,7 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from sweeping import contents, in_empty_folder, run, train  # noqa: F401
 
 from mlpkit.cli import main
-from mlpkit.sweeps.overrides import readable
+from mlpkit.sweeps.config.overrides import readable
 
 MISTAKES = {
     "model.hiden=3": "There is no key model.hiden. Did you mean model.hidden?",

@@ -16,7 +16,7 @@ from mlpkit.data.images import images
 from mlpkit.data.table import table as table_task
 from mlpkit.data.task import Task
 from mlpkit.data.vowels import vowels
-from mlpkit.sweeps.building import Tasks
+from mlpkit.sweeps.planning.tasks import Tasks
 
 TABLE = {"task": "table", "task__path": "data.csv", "task__target": "y"}
 PLAIN = TABLE | {"ensemble": False, "model__hidden": 4, "train__epochs": 8}

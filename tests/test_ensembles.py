@@ -12,9 +12,9 @@ from mlpkit import MLP
 from mlpkit.data.folds import deal
 from mlpkit.data.table import table
 from mlpkit.reporting.judgement import Confusion, Errors
-from mlpkit.sweeps.ensembles import inner_folds
-from mlpkit.sweeps.plain import propose
-from mlpkit.sweeps.variants import BINNED_VALUES, BINS, Shape, settle_trial
+from mlpkit.sweeps.config.plain import propose
+from mlpkit.sweeps.config.variants import BINNED_VALUES, BINS, Shape, settle_trial
+from mlpkit.sweeps.planning.inner_folds import inner_folds
 from mlpkit.training.bins import Bins
 from mlpkit.training.blending import blend
 

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from mlpkit import MLP, Training, fit, load
+from mlpkit.sweeps.config.plain import propose
 from mlpkit.sweeps.driver import conduct
-from mlpkit.sweeps.plain import propose
 
 pytestmark = pytest.mark.gpu
 

@@ -16,8 +16,8 @@ from omegaconf import OmegaConf
 from sweeping import OWN, column, contents, in_empty_folder, run, table, train  # noqa: F401
 
 from mlpkit.errors import InputError
-from mlpkit.sweeps import launchers, pools, workers
-from mlpkit.sweeps.progress import Progress
+from mlpkit.sweeps.launching import launchers, pools, workers
+from mlpkit.sweeps.running.progress import Progress
 
 # A user's own task, which reads a file at a relative path.
 LINE = "-m task=points +task.path=scale.txt train.epochs=9 engine=fused device=cpu"

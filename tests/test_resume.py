@@ -16,9 +16,11 @@ from sweeping import column, contents, facts, in_empty_folder, outcome, proposal
 
 from mlpkit import InputError, Training, load
 from mlpkit.cli import main
-from mlpkit.sweeps import checkpoints, jobs, trials
+from mlpkit.sweeps.commands.rerun import rerun
+from mlpkit.sweeps.config import trials
 from mlpkit.sweeps.driver import Run, conduct
-from mlpkit.sweeps.rerun import rerun
+from mlpkit.sweeps.running import jobs
+from mlpkit.sweeps.storage import checkpoints
 from mlpkit.training import pacing
 
 SMALL = {"model__hidden": 3, "train__epochs": 4, "train__batch_size": 32}

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sweeping import column, contents, facts, in_empty_folder, outcome, run, table, train  # noqa: F401
 
-from mlpkit.sweeps import search
-from mlpkit.sweeps.axes import Interval
+from mlpkit.sweeps.config.axes import Interval
 from mlpkit.sweeps.driver import Run
+from mlpkit.sweeps.search import rounds
 
 RATE = "optim.lr=tag(log,interval(1e-5,0.1))"
 SMALL = "-m task=points model.hidden=4 train.epochs=9 train.patience=null engine=fused"
@@ -108,7 +108,7 @@ def test_a_search_repeats_resumes_and_extends(monkeypatch, capsys):
     longer = run(f"{SMALL} {RATE} {budget(30, 'halving=true')}")
     assert longer[:24] == rows and len(longer) == 30
     assert kept.items() <= contents("out/jobs").items()
-    assert list(map(len, json.loads(Path("out", search.SEARCH).read_text())["rounds"])) == [18, 6, 6]
+    assert list(map(len, json.loads(Path("out", rounds.SEARCH).read_text())["rounds"])) == [18, 6, 6]
 
     capsys.readouterr()
     assert train(line.replace("0.1))", "0.2))"), "out=out", "tensorboard=none", "report=false") == 2

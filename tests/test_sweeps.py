@@ -14,10 +14,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from mlpkit import load
 from mlpkit.data.digits import digits
 from mlpkit.networks.network import classify
-from mlpkit.sweeps import fitting, populations
-from mlpkit.sweeps.plain import propose
+from mlpkit.sweeps.config.plain import propose
+from mlpkit.sweeps.config.variants import Shape
+from mlpkit.sweeps.planning import populations
 from mlpkit.sweeps.ranking import contests, rank
-from mlpkit.sweeps.variants import Shape
+from mlpkit.sweeps.running import fitting
 
 NOTE = "+callbacks.note={_target_:own_parts.Note,folder:notes}"
 
@@ -235,7 +236,7 @@ def test_the_basic_sweeper_gives_the_same_results_a_folder_a_trial():
 
 
 def test_another_launcher_gets_all_it_needs_from_the_plan_file(monkeypatch):
-    from mlpkit.sweeps import launchers
+    from mlpkit.sweeps.launching import launchers
 
     line = "-m task=points model.hidden=2,[3,2] seed=0,1 train.epochs=2 device=cpu"
     rows = run(line)

@@ -13,10 +13,11 @@ from mlpkit.engines import ENGINES, LOSSES, MOMENTS
 from mlpkit.networks.mlp import ACTIVATIONS
 from mlpkit.networks.network import OUTPUTS
 from mlpkit.sweeps import driver
-from mlpkit.sweeps.config import AUTO, CHOICES, COMMON, OWNERS, flatten
-from mlpkit.sweeps.defaults import settle
-from mlpkit.sweeps.plain import propose
-from mlpkit.sweeps.variants import Shape
+from mlpkit.sweeps.config.defaults import settle
+from mlpkit.sweeps.config.flat import AUTO, flatten
+from mlpkit.sweeps.config.keys import CHOICES, COMMON, OWNERS
+from mlpkit.sweeps.config.plain import propose
+from mlpkit.sweeps.config.variants import Shape
 from mlpkit.training.options import SCHEDULES
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -10,10 +10,12 @@ import torch
 from sweeping import column, facts, in_empty_folder, make_trials, run  # noqa: F401
 
 from mlpkit.engines import choice
-from mlpkit.sweeps import devices, driver, populations
-from mlpkit.sweeps.building import Tasks
-from mlpkit.sweeps.plain import propose
-from mlpkit.sweeps.variants import Shape
+from mlpkit.sweeps import driver
+from mlpkit.sweeps.config.plain import propose
+from mlpkit.sweeps.config.variants import Shape
+from mlpkit.sweeps.planning import devices, populations
+from mlpkit.sweeps.planning.tasks import Tasks
+from mlpkit.sweeps.running import gpus
 
 NOTE = "+callbacks.note={_target_:own_parts.Note,folder:notes}"
 
@@ -34,7 +36,7 @@ def test_work_is_shared_evenly_and_a_device_with_none_is_left_alone():
 
 def test_jobs_on_one_device_overlap():
     together, seen = threading.Barrier(3, timeout=20), []
-    devices.spread(
+    gpus.spread(
         lambda job, device, tell: tell((job, together.wait())), "abc", [1, 1, 1], ["cpu"], seen.append
     )
     assert sorted(job for job, _ in seen) == ["a", "b", "c"]
@@ -48,7 +50,7 @@ def test_an_interruption_stops_the_other_threads():
 
     before = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
-        devices.spread(work, ["endless", "stop"], [2, 1], ["cpu"], lambda news: None)
+        gpus.spread(work, ["endless", "stop"], [2, 1], ["cpu"], lambda news: None)
     assert threading.active_count() == before
 
 
@@ -87,7 +89,7 @@ def test_populations_are_cut_so_that_every_gpu_has_work_that_fits_it(monkeypatch
     free[2] = 2**28
     plans = populations.make_plans([group], ["cuda"], Path(), True)
     assert [trial for plan in plans for trial in plan.trials] == group.trials
-    assert max(len(plan.trials) for plan in plans) * 10 * 4 * group.weights < free[2] / devices.STREAMS
+    assert max(len(plan.trials) for plan in plans) * 10 * 4 * group.weights < free[2] / gpus.STREAMS
 
 
 @pytest.mark.parametrize("wins", [True, False])

@@ -13,24 +13,26 @@ from typing import Any, Self
 
 from mlpkit.errors import InputError
 from mlpkit.files import write_whole
-from mlpkit.sweeps import devices, folder, provenance
-from mlpkit.sweeps.building import Tasks
-from mlpkit.sweeps.config import ALL_ROWS, Config
-from mlpkit.sweeps.crossing import final_trial, with_folds
-from mlpkit.sweeps.fitting import quiet_lightning
-from mlpkit.sweeps.jobs import run_job
-from mlpkit.sweeps.ledger import Ledger
-from mlpkit.sweeps.outputs import remove_outdated, write_outputs
-from mlpkit.sweeps.populations import gather, make_plans, place
-from mlpkit.sweeps.progress import OnProgress
+from mlpkit.sweeps.config.flat import ALL_ROWS, Config
+from mlpkit.sweeps.config.trials import Proposal, Trial, check_size, draft, grouped
+from mlpkit.sweeps.planning import devices
+from mlpkit.sweeps.planning.cross_validation import final_trial, with_folds
+from mlpkit.sweeps.planning.data_survey import DataSurvey, respelled
+from mlpkit.sweeps.planning.populations import gather, make_plans, place
+from mlpkit.sweeps.planning.tasks import Tasks
 from mlpkit.sweeps.ranking import Ranking, Standing, contests, criteria, question, rank, share_loss
-from mlpkit.sweeps.records import Plan, Row
-from mlpkit.sweeps.roster import Roster
-from mlpkit.sweeps.survey import Survey, respelled
-from mlpkit.sweeps.tables import write_results, write_summary
-from mlpkit.sweeps.terminal import Bar, show_accounts, show_results, show_resumed, show_stopped
-from mlpkit.sweeps.trials import Proposal, Trial, check_size, draft, grouped
-from mlpkit.sweeps.watching import Watcher
+from mlpkit.sweeps.results.monitor import Monitor
+from mlpkit.sweeps.results.outputs import remove_outdated, write_outputs
+from mlpkit.sweeps.results.tables import write_results, write_summary
+from mlpkit.sweeps.results.terminal import Bar, show_accounts, show_results, show_resumed, show_stopped
+from mlpkit.sweeps.running import gpus
+from mlpkit.sweeps.running.fitting import quiet_lightning
+from mlpkit.sweeps.running.jobs import run_job
+from mlpkit.sweeps.running.progress import OnProgress
+from mlpkit.sweeps.storage import folder, provenance
+from mlpkit.sweeps.storage.job_store import JobStore
+from mlpkit.sweeps.storage.records import Plan, Row
+from mlpkit.sweeps.storage.trial_store import TrialStore
 
 RUN_KEYS = ("out", "select", "tensorboard", "report")
 ROUND_SECONDS = 5.0  # A round that begins this long after results.csv was written brings it up to date.
@@ -111,7 +113,7 @@ class Run:
         self.seconds = {"startup": 0.0, "config": config_seconds, "training": 0.0, "output": 0.0}
         self.notes: dict[str, Any] = {}
         self.tasks = Tasks()
-        self.survey = Survey(self.tasks)
+        self.survey = DataSurvey(self.tasks)
         self._tried: set[int] = set()  # By this process.
         self._options: Config = {}
         self._chosen: list[int] = []
@@ -125,8 +127,8 @@ class Run:
             if folder.read_facts(self.out):
                 held.callback(folder.lock(self.out).release)
             self._earlier = folder.read_facts(self.out) or {}
-            self.roster, self.ledger = Roster.load(self.out), Ledger(self.out)
-            if max(self.ledger.rows, default=-1) >= len(self.roster.trials):
+            self.trial_store, self.job_store = TrialStore.load(self.out), JobStore(self.out)
+            if max(self.job_store.rows, default=-1) >= len(self.trial_store.trials):
                 raise InputError(
                     f"{folder.short(self.out)} has results for trials that its {folder.TRIALS}/ folder lacks. "
                     f"Restore that, or give another out=."
@@ -140,7 +142,9 @@ class Run:
                 with suppress(InputError):  # On a full disk, the last whole files stay.
                     self._write_facts("stopped")
                     self._write_results({})
-                show_stopped(self.out, [self.ledger.row(trial.number) for trial in self.roster.trials])
+                show_stopped(
+                    self.out, [self.job_store.row(trial.number) for trial in self.trial_store.trials]
+                )
 
     def train(self, proposals: Sequence[Proposal], until: int | None = None) -> list[Standing]:
         """One round. Each proposal's trials, one or one a fold, and their rows at the epoch `until`.
@@ -152,7 +156,7 @@ class Run:
         began = time.perf_counter()
         if not self._writing:
             show_accounts(list(self.survey.accounts))
-            if found := self.survey.misfits(self.roster, drafts):
+            if found := self.survey.misfits(self.trial_store, drafts):
                 raise InputError(
                     f"{folder.short(self.out)} holds another run: {'; '.join(found)}. Give another out=, or "
                     f"repeat that run's command. It may add values to a sweep."
@@ -160,7 +164,7 @@ class Run:
         numbers = self._enter(drafts)
         del drafts
         if not self._writing:
-            self._orders(self.roster)  # Raises if `select` does not fit.
+            self._orders(self.trial_store)  # Raises if `select` does not fit.
         self.seconds["config"] += time.perf_counter() - began
         self._train(list(dict.fromkeys(numbers)), until)
         each = iter(numbers)
@@ -168,7 +172,7 @@ class Run:
 
     def check(self, proposals: Sequence[Proposal]) -> int:
         """Raise what would keep these from training, and enter none of them. Gives their number of rankings."""
-        apart = Roster()
+        apart = TrialStore()
         apart.enter(self._drafts(proposals)[0])
         rankings = len(self._orders(apart))
         gather(apart.trials, self.tasks)
@@ -187,7 +191,7 @@ class Run:
         # For training on all rows, in place of any that the folder names.
         for key in ("callbacks", "logger"):
             self._options.setdefault(key, proposals[0].config[key])
-        folded = with_folds(respelled(proposals, self.roster), self.tasks)
+        folded = with_folds(respelled(proposals, self.trial_store), self.tasks)
         shapes = [self.survey.shape(proposal.config) for own in folded for proposal in own]
         began = time.perf_counter()
         drafts = list(map(draft, (proposal for own in folded for proposal in own), shapes))
@@ -196,47 +200,51 @@ class Run:
 
     def drop(self, trials: Iterable[Trial]) -> None:
         """Give up these paused trials. One that is proposed again may have to start anew."""
-        self.ledger.drop(trial.number for trial in trials)
+        self.job_store.drop(trial.number for trial in trials)
 
     def criteria(self, trial: Trial) -> tuple[str, ...]:
         """The columns that rank `trial`, in order."""
-        return self._orders(self.roster)[question(trial.config)][1]
+        return self._orders(self.trial_store)[question(trial.config)][1]
 
     def finish(self) -> Outcome:
         """Rank, train on all rows after a cross-validation, and write the tables, the model and the report."""
         began = time.perf_counter()
         rankings = [
-            rank(settings, {t.number: self.ledger.row(t.number) for own in settings for t in own}, by)
-            for settings, by in self._orders(self.roster).values()
+            rank(settings, {t.number: self.job_store.row(t.number) for own in settings for t in own}, by)
+            for settings, by in self._orders(self.trial_store).values()
         ]
         ranking_seconds = time.perf_counter() - began
         rankings = self._with_finals(rankings)
         began = time.perf_counter()
-        trials = self.roster.trials
-        rows = [self.ledger.row(trial.number) for trial in trials]
-        self.ledger.tidy()
+        trials = self.trial_store.trials
+        rows = [self.job_store.row(trial.number) for trial in trials]
+        self.job_store.tidy()
         if self._tried:
             remove_outdated(self.out, self._options)
         write_results(self.out, trials, rows)
         write_summary(self.out, rankings)
         self._chosen = [ranking.saved.number for ranking in rankings if ranking.saved]
-        judgement = write_outputs(self.ledger, rankings, self.tasks, self._options, self._facts("finished"))
+        judgement = write_outputs(
+            self.job_store, rankings, self.tasks, self._options, self._facts("finished")
+        )
         self.seconds["output"] = ranking_seconds + time.perf_counter() - began
         self._write_facts("finished")
         fresh = [rows[number] for number in self._tried]
-        show_results(self.out, rankings, rows, fresh, self.ledger.trained_with(), self._elapsed(), judgement)
+        show_results(
+            self.out, rankings, rows, fresh, self.job_store.trained_with(), self._elapsed(), judgement
+        )
         return Outcome(self.out, trials, rows, rankings, self.seconds)
 
     def _enter(self, drafts: Sequence[Trial]) -> list[int]:
-        numbers = self.roster.enter(drafts)
-        check_size(len(self.roster.trials))
-        self.roster.data |= self.survey.data
+        numbers = self.trial_store.enter(drafts)
+        check_size(len(self.trial_store.trials))
+        self.trial_store.data |= self.survey.data
         return numbers
 
-    def _orders(self, roster: Roster) -> dict[str, tuple[list[list[Trial]], tuple[str, ...]]]:
+    def _orders(self, trial_store: TrialStore) -> dict[str, tuple[list[list[Trial]], tuple[str, ...]]]:
         """For each task and target, the trials of each setting and the columns that rank them."""
         orders = {}
-        for settings in contests([trial for trial in roster.trials if not trial.final]):
+        for settings in contests([trial for trial in trial_store.trials if not trial.final]):
             config = settings[0][0].config
             rivals = [trial for setting in settings for trial in setting]
             if rivals[1:] and any(trial.config["task.fold"] == ALL_ROWS for trial in rivals):
@@ -249,8 +257,8 @@ class Run:
         return orders
 
     def _standing(self, numbers: Sequence[int], until: int | None) -> Standing:
-        rows = [self.ledger.at(number, until) or self.ledger.row(number) for number in numbers]
-        return Standing([self.roster.trials[number] for number in numbers], rows)
+        rows = [self.job_store.at(number, until) or self.job_store.row(number) for number in numbers]
+        return Standing([self.trial_store.trials[number] for number in numbers], rows)
 
     def _with_finals(self, rankings: Sequence[Ranking]) -> list[Ranking]:
         incidental = {key: self._options[key] for key in self._options if key != "select"}
@@ -262,18 +270,20 @@ class Run:
         numbers = dict(zip(drafts, self._enter(list(drafts.values())), strict=True))
         self._train(list(numbers.values()), None)
         finals = {
-            i: self.roster.trials[n] for i, n in numbers.items() if self.ledger.row(n)["status"] == "ok"
+            i: self.trial_store.trials[n]
+            for i, n in numbers.items()
+            if self.job_store.row(n)["status"] == "ok"
         }
         return [replace(ranking, final=finals.get(i)) for i, ranking in enumerate(rankings)]
 
     def _train(self, numbers: Sequence[int], until: int | None) -> None:
-        began, ledger, launcher = time.perf_counter(), self.ledger, self.launcher
-        trials = [self.roster.trials[number] for number in numbers]
+        began, job_store, launcher = time.perf_counter(), self.job_store, self.launcher
+        trials = [self.trial_store.trials[number] for number in numbers]
         wanted = [
             trial
             for trial in trials
-            if not ledger.at(trial.number, until)
-            and not (trial.number in self._tried and ledger.row(trial.number)["status"] == "failed")
+            if not job_store.at(trial.number, until)
+            and not (trial.number in self._tried and job_store.row(trial.number)["status"] == "failed")
         ]
         groups = gather(wanted, self.tasks)
         self.seconds["config"] += time.perf_counter() - began
@@ -283,23 +293,23 @@ class Run:
             self._claim(trials)
             if self._earlier:
                 show_resumed(self.out, len(trials) - len(wanted), len(trials))
-        self.roster.save(self.out)
+        self.trial_store.save(self.out)
         if not plans:
             return
-        plans = ledger.begin(plans, until)
+        plans = job_store.begin(plans, until)
         self._tried.update(trial.number for trial in wanted)
         began = time.perf_counter()
         with quiet_lightning(), Bar(plans) as bar:
-            watcher = Watcher(plans, ledger, bar, self._write_results)
+            monitor = Monitor(plans, job_store, bar, self._write_results)
             try:
                 if time.monotonic() - self._listed >= ROUND_SECONDS:
-                    watcher.flush()
-                self._launch(plans, watcher)
+                    monitor.flush()
+                self._launch(plans, monitor)
             finally:
-                watcher.gather()
+                monitor.gather()
                 self.seconds["training"] += time.perf_counter() - began
-            watcher.give_up()
-        ledger.tidy()
+            monitor.give_up()
+        job_store.tidy()
 
     def _launch(self, plans: Sequence[Plan], report: OnProgress) -> None:
         work, launcher = partial(run_job, tasks=self.tasks), self.launcher
@@ -307,13 +317,13 @@ class Run:
             if launcher.local and own[0].device != "cpu":
                 # Hydra's jobs cannot overlap in one process, so this machine's GPUs are fed directly.
                 cards = devices.named(own[0].device)
-                devices.spread(work, own, [plan.work for plan in own], cards, report, context=quiet_lightning)
+                gpus.spread(work, own, [plan.work for plan in own], cards, report, context=quiet_lightning)
             else:
                 launcher.launch(own, lambda plan: work(plan, plan.device, report), report)
 
     def _claim(self, trials: Sequence[Trial]) -> None:
         """run.json comes first, as it is what marks the folder as a run to go on with."""
-        stale = self.roster.grown or not (self.out / folder.CONFIG).exists()
+        stale = self.trial_store.grown or not (self.out / folder.CONFIG).exists()
         description = self.describe(trials) if self.describe and stale else None
         if not self._earlier:
             self._held.callback(folder.lock(self.out).release)
@@ -324,12 +334,12 @@ class Run:
         self._write_facts("running")
         if description:
             write_whole(self.out / folder.CONFIG, description)
-        self.roster.save(self.out)
+        self.trial_store.save(self.out)
         self._writing = True
 
     def _write_results(self, early: Mapping[int, Row]) -> None:
-        trials = self.roster.trials
-        write_results(self.out, trials, [early.get(t.number) or self.ledger.row(t.number) for t in trials])
+        trials = self.trial_store.trials
+        write_results(self.out, trials, [early.get(t.number) or self.job_store.row(t.number) for t in trials])
         self._listed = time.monotonic()
 
     def _elapsed(self) -> float:
@@ -343,14 +353,14 @@ class Run:
         return self.notes | {
             "format": folder.FORMAT,
             "state": state,
-            "trials": len(self.roster.trials),
-            "populations": len({job for job, _ in self.ledger.homes.values()}),
-            "trained_with": self.ledger.trained_with(),
+            "trials": len(self.trial_store.trials),
+            "populations": len({job for job, _ in self.job_store.homes.values()}),
+            "trained_with": self.job_store.trained_with(),
             "chosen": self._chosen,
             "seconds": self.seconds,
             **setup,
             "earlier": [one for one in earlier if one["versions"] and one["versions"] != setup["versions"]],
-            "data": list(self.roster.data.values())[:MOST_DATA],
+            "data": list(self.trial_store.data.values())[:MOST_DATA],
         }
 
     def _write_facts(self, state: str) -> None:

@@ -9,9 +9,10 @@ from itertools import chain
 import numpy as np
 
 from mlpkit.errors import InputError
-from mlpkit.sweeps.config import AUTO, Config, choices, deals_folds, section
-from mlpkit.sweeps.records import Row
-from mlpkit.sweeps.trials import Trial, grouped
+from mlpkit.sweeps.config.flat import AUTO, Config, section
+from mlpkit.sweeps.config.keys import choices, deals_folds
+from mlpkit.sweeps.config.trials import Trial, grouped
+from mlpkit.sweeps.storage.records import Row
 
 PARTS = ("train", "val", "test")
 METRICS = tuple(f"{part}_{name}" for name in ("loss", "accuracy", "rmse", "r2") for part in PARTS)

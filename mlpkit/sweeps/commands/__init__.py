@@ -1,0 +1,1 @@
+"""`mlpkit train`, `rerun` and `diagnose`."""

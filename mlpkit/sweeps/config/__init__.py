@@ -1,0 +1,1 @@
+"""From overrides to trials, each with a checked and settled config. Nothing here imports torch."""

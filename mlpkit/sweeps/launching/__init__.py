@@ -1,0 +1,1 @@
+"""Hand jobs to Hydra's launchers, on this machine or on others."""

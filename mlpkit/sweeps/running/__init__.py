@@ -1,0 +1,1 @@
+"""Train one job's plan, and score its trials."""

@@ -1,0 +1,1 @@
+"""Draw settings in rounds, and drop poor ones early. docs/search.md describes it."""

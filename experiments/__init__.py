@@ -18,4 +18,12 @@ EXPERIMENTS = (
     Experiment("rbf", "What an RBF network learns", seconds=0.5),
     Experiment("face-pose", "Which way is a face turned?", seconds=2, data=("faces",)),
     Experiment("digits", "Handwritten digits, and a pad to draw on", seconds=1),
+    Experiment("nettalk", "NETtalk learns to read aloud", seconds=60, data=("nettalk",)),
+    Experiment("weather", "Tomorrow's weather, and how much data it takes", seconds=60, data=("weather",)),
+    Experiment("series", "Continuing a time series", seconds=30, data=("series",)),
+    Experiment("troubleshooting", "When a network will not learn", seconds=30),
+    Experiment("virtual-examples", "Examples that the network labels itself", seconds=30),
+    Experiment("co-learning", "Two networks teach each other", seconds=30),
+    Experiment("evolution", "Weights found by evolution", seconds=60, data=("vowels",)),
+    Experiment("face-detection", "Finding faces in photographs", seconds=600, data=("face-detection",)),
 )

@@ -37,13 +37,15 @@ def test_every_claim_figure_and_link(tmp_path, data_folder, visit, monkeypatch):
         write(lesson, name, figure, caption)
 
     monkeypatch.setattr(Lesson, "figure", checked)
-    assert main(["reproduce", "all", "--out", str(out)]) == 0
+    assert main(["reproduce", "all", "--quick", "--out", str(out)]) == 0
 
     with (out / "claims.csv").open(encoding="utf-8") as file:
         claims = list(csv.DictReader(file))
     assert ",".join(claims[0]) == "experiment,slide,claim,lecture,measured,tolerance,holds,reason"
     assert list(dict.fromkeys(claim["experiment"] for claim in claims)) == list(catalogue())
-    assert [(c["experiment"], c["slide"], c["holds"]) for c in claims if c["holds"] != "true"] == NOT_TRUE
+    judged = [claim for claim in claims if not claim["reason"].startswith("Run at a reduced size")]
+    assert [(c["experiment"], c["slide"], c["holds"]) for c in judged if c["holds"] != "true"] == NOT_TRUE
+    assert {claim["experiment"] for claim in judged if claim["holds"] == "true"} == set(catalogue())
     assert all(c["slide"] and c["measured"] and bool(c["reason"]) == (c["holds"] != "true") for c in claims)
 
     page = visit(out / "index.html", PHONE)

@@ -8,6 +8,7 @@ several fits in a warm process.
 import argparse
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from sklearn import neural_network
@@ -31,6 +32,7 @@ CASES = [
     (2000, 20, 3, (64, 32), 32, 20),
     (1000, 20, 0, (30,), 1, 3),
 ]
+BATCHES = [(32, 20), (200, 64), (200, 784)]  # Rows and inputs.
 
 
 def compare(case: tuple[Any, ...], repeats: int) -> tuple[str, Cost, Cost]:
@@ -57,6 +59,17 @@ def compare(case: tuple[Any, ...], repeats: int) -> tuple[str, Cost, Cost]:
     return f"{rows:,} rows, {shape}, batch {batch}, {epochs} epochs; {losses}", own, peer
 
 
+def compare_batch(rows: int, inputs: int, repeats: int) -> tuple[str, Cost, Cost]:
+    """One call of `partial_fit` on one batch."""
+    x, y = make_classification(rows, inputs, random_state=0)
+    ours, theirs = (
+        home.MLPClassifier(random_state=0).partial_fit(x, y, classes=[0, 1])
+        for home in (estimators, neural_network)
+    )
+    own, peer = (call_cost(partial(model.partial_fit, x, y), 20 * repeats) for model in (ours, theirs))
+    return f"partial_fit on {rows} rows, {inputs}-100-1", own, peer
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
@@ -65,6 +78,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         leads = print_duels("scikit-learn", (compare(case, repeats) for case in CASES))
     print_lead("the estimators", leads)
+    print_lead(
+        "`partial_fit`", print_duels("scikit-learn", (compare_batch(*case, repeats) for case in BATCHES))
+    )
 
 
 if __name__ == "__main__":

@@ -114,6 +114,19 @@ def test_partial_fit_keeps_the_optimiser_through_a_pickle():
         models[0].partial_fit(x[:1], ["other"])
 
 
+@pytest.mark.parametrize("kind", [MLPClassifier, RBFClassifier])
+def test_one_batch_learns_alike_on_either_engine(kind, monkeypatch):
+    x, y = data("three")
+    answers = []
+    for few in (0, 10**6):
+        monkeypatch.setattr("mlpkit.estimators.learner.FEW_WEIGHTS", few)
+        model = kind(random_state=0, alpha=0.1)
+        for rows in np.array_split(np.arange(len(x)), 3):
+            model.partial_fit(x[rows], y[rows], 1 + rows % 2, np.unique(y))
+        answers.append([*model.predict_proba(x).ravel(), *model.loss_curve_])
+    np.testing.assert_allclose(*answers, atol=1e-8)
+
+
 def test_warm_start_goes_on_from_edited_weights():
     x, y = data("values")
     models = pair("values", warm_start=True, max_iter=5, **SGD)
@@ -176,6 +189,7 @@ def test_sparse_input_gives_the_dense_result():
         ({"activation": "identity"}, r"hidden_layer_sizes=\(\)"),
         ({"loss": "poisson"}, "TransformedTargetRegressor"),
         ({"hidden_layer_sizes": (4, 0)}, "at least 1"),
+        ({"solver": "sgd", "momentum": 1}, "below 1"),
         ({"solver": "newton"}, "'adam'"),
         ({"device": "tpu"}, "cuda"),
         ({"solver": "sgd", "learning_rate_init": 1e9}, "non-finite"),

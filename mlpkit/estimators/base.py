@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,10 +19,11 @@ from mlpkit.engines.losses import row_losses
 from mlpkit.errors import InputError
 from mlpkit.estimators.sample import Sample
 from mlpkit.estimators.solvers import Descent, minimise
-from mlpkit.networks import Network
+from mlpkit.networks import Network, Population
 
 FLOAT64_ROWS = 200  # With so few rows, float32 saves little time.
 OUTPUTS = {"identity": "linear", "logistic": "sigmoid", "softmax": "softmax"}
+Blueprint = tuple[Any, ...]  # A function that builds an untrained network, then its arguments.
 READING: dict[str, Any] = {"accept_sparse": ["csr", "csc"], "dtype": (np.float64, np.float32)}
 
 
@@ -99,7 +101,8 @@ class NetworkEstimator(BaseEstimator, ABC):
         train, validation = self._sample(X, y, sample_weight, dtype), None
         per_class = self._class_weights(train, partial)
         train = self._weighted(train, per_class)
-        generator = check_random_state(self.random_state)
+        # Seeding takes a tenth of a later `partial_fit`, which draws nothing.
+        generator = check_random_state(self.random_state if fresh or not partial else None)
         if own:
             validation = self._sample(*self._read(own[0], own[1], reset=False), own[2], dtype)
             validation = self._weighted(validation, per_class)
@@ -115,7 +118,9 @@ class NetworkEstimator(BaseEstimator, ABC):
             if self.solver == "lbfgs":
                 minimise(self, train)
             else:
-                self._descent.run(self, train, validation, int(generator.randint(2**31)), partial)
+                if fresh or not partial:
+                    self._descent.seed = int(generator.randint(2**31))
+                self._descent.run(self, train, validation, partial)
         except InputError:
             if fresh:
                 del self.coefs_
@@ -185,8 +190,16 @@ class NetworkEstimator(BaseEstimator, ABC):
         check_is_fitted(self)
         return self._network(self._dtype).eval()
 
+    def _population(self, dtype: Any) -> Population:
+        return _population_of(self._blueprint(), np.dtype(dtype))
+
+    def _flat(self, population: Population, dtype: Any) -> np.ndarray:
+        """The fitted arrays as a member's weights: (size,)."""
+        values = self._parameters()
+        return np.concatenate([np.ravel(values[name]) for name in population.shapes], dtype=dtype)
+
     def _network(self, dtype: Any) -> Network:
-        network = self._untrained().to(getattr(torch, np.dtype(dtype).name))
+        network = _untrained(self._blueprint(), np.dtype(dtype))
         values = self._parameters()
         for name, parameter in network.named_parameters():
             parameter.detach().numpy()[...] = values[name]
@@ -237,7 +250,7 @@ class NetworkEstimator(BaseEstimator, ABC):
     def _sizes(self) -> list[int]: ...
 
     @abstractmethod
-    def _untrained(self) -> Network: ...
+    def _blueprint(self) -> Blueprint: ...
 
     @abstractmethod
     def _parameters(self) -> dict[str, np.ndarray]:
@@ -249,6 +262,16 @@ class NetworkEstimator(BaseEstimator, ABC):
 
     @abstractmethod
     def _logits(self, x: Any) -> np.ndarray: ...
+
+
+def _untrained(blueprint: Blueprint, dtype: np.dtype) -> Network:
+    return blueprint[0](*blueprint[1:]).to(getattr(torch, dtype.name))
+
+
+@lru_cache(maxsize=4)
+def _population_of(blueprint: Blueprint, dtype: np.dtype) -> Population:
+    """Building one takes longer than `partial_fit` on a batch."""
+    return Population([_untrained(blueprint, dtype)])
 
 
 def class_numbers(targets: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from mlpkit.errors import InputError, check_count
-from mlpkit.estimators.base import NetworkEstimator
+from mlpkit.estimators.base import Blueprint, NetworkEstimator
 from mlpkit.estimators.sample import Sample
 from mlpkit.estimators.targets import Classifier, Regressor
 from mlpkit.networks import MLP
@@ -52,9 +52,9 @@ class _Perceptron(NetworkEstimator):
     def _sizes(self) -> list[int]:
         return [len(self.coefs_[0]), *map(len, self.intercepts_)]
 
-    def _untrained(self) -> MLP:
+    def _blueprint(self) -> Blueprint:
         activation = "sigmoid" if self.activation == "logistic" or len(self.coefs_) == 1 else self.activation
-        return MLP(self._sizes(), activation, self._output)
+        return MLP, tuple(self._sizes()), activation, self._output
 
     def _parameters(self) -> dict[str, np.ndarray]:
         weights = {f"weights.{layer}": np.transpose(coef) for layer, coef in enumerate(self.coefs_)}

@@ -10,12 +10,18 @@ from sklearn.utils import gen_batches
 from threadpoolctl import threadpool_limits
 
 from mlpkit.errors import check_count
-from mlpkit.estimators.base import NetworkEstimator
+from mlpkit.estimators.base import Blueprint, NetworkEstimator
 from mlpkit.estimators.sample import Sample
 from mlpkit.estimators.targets import Classifier, Regressor
 from mlpkit.networks import RBF
 
 BLOCK = 2**22  # values that are dense at once
+
+
+def _placed(sizes: tuple[int, ...], output: str, width: float, ridge: float) -> RBF:
+    network = RBF(sizes, output, width=width, ridge=ridge)
+    network.initialised.fill_(True)
+    return network
 
 
 @dataclass(eq=False, repr=False)
@@ -42,10 +48,8 @@ class _Radial(NetworkEstimator):
     def _sizes(self) -> list[int]:
         return [self.centres_.shape[1], *self.coefs_[0].shape]
 
-    def _untrained(self) -> RBF:
-        network = RBF(self._sizes(), self._output, width=self.width, ridge=self.ridge)
-        network.initialised.fill_(True)
-        return network
+    def _blueprint(self) -> Blueprint:
+        return _placed, tuple(self._sizes()), self._output, self.width, self.ridge
 
     def _parameters(self) -> dict[str, np.ndarray]:
         hidden = {"centres": self.centres_, "log_widths": np.log(self.widths_)}

@@ -28,8 +28,11 @@ class Sample:
                     f"the limit of {MAX_DENSE:,} values. Use partial_fit on slices, or TruncatedSVD."
                 )
             x = x.astype(dtype).toarray()
-        with np.errstate(over="ignore"):  # Training names the row.
-            return cls(np.require(x, dtype, ["C", "W"]), np.require(targets, dtype, ["C", "W"]), weight)
+        try:
+            with np.errstate(over="raise"):
+                return cls(np.require(x, dtype, ["C", "W"]), np.require(targets, dtype, ["C", "W"]), weight)
+        except FloatingPointError:
+            raise InputError("X or y has a value too large for float32. Scale the data.") from None
 
     def __len__(self) -> int:
         return len(self.x)

@@ -1,4 +1,4 @@
-"""scikit-learn's solvers and stopping rule, over mlpkit's training."""
+"""scikit-learn's solvers and stopping rule, over mlpkit's engines."""
 
 import math
 import warnings
@@ -14,17 +14,15 @@ from threadpoolctl import threadpool_limits
 from mlpkit.engines.choice import find_device
 from mlpkit.engines.losses import row_losses
 from mlpkit.errors import InputError
+from mlpkit.estimators.learner import Learner
 from mlpkit.estimators.sample import Sample
 from mlpkit.networks import Population
-from mlpkit.training import Training
 
 if TYPE_CHECKING:
     from mlpkit.estimators.base import NetworkEstimator
 
 AUTO_BATCH = 200
-SPARE_WORK = (
-    3e7  # Weights × rows shown that may be trained past a stop: about what a few spans cost to start.
-)
+SPARE_WORK = 3e7  # Weights × rows that may be trained past a stop: about what a few spans cost to start.
 DIVERGED_MESSAGE = (
     "Solver produced non-finite parameter weights. Scale the data, with StandardScaler, or lower "
     "learning_rate_init."
@@ -35,6 +33,7 @@ DIVERGED_MESSAGE = (
 class Descent:
     """Adam or SGD, and what carries over from one call of `fit` or `partial_fit` to the next."""
 
+    seed: int = 0
     solver: str = ""
     rate: float = 0.0
     moments: np.ndarray | None = None
@@ -42,25 +41,29 @@ class Descent:
     stalled: int = 0  # epochs in a row without enough progress
     best: np.ndarray | None = None  # the weights with the best validation score
 
-    def run(
-        self, model: "NetworkEstimator", train: Sample, validation: Sample | None, seed: int, partial: bool
-    ) -> None:
+    @torch.inference_mode(False)
+    def run(self, model: "NetworkEstimator", train: Sample, validation: Sample | None, partial: bool) -> None:
         if not self.solver or (validation is None) != (self.best is None):
             self._reset(model, validation is not None)
         if not partial or self.solver != model.solver:
             self.solver, self.rate, self.moments, self.steps = model.solver, model.learning_rate_init, None, 0
         batches = _batches(model.batch_size, len(train))
-        training = self._training(model, train, batches, seed + model.t_, 1 if partial else model.max_iter)
-        population, state = training.population, training.state
+        epochs = 1 if partial else int(model.max_iter)
+        learner = Learner(model, train, batches, self.seed + model.t_, epochs)
+        population, rate = learner.population, self.rate
+        if self.moments is not None:
+            learner.moments.copy_(torch.from_numpy(np.require(self.moments, requirements="W")))
+            learner.steps.fill_(self.steps)
         # An epoch's penalty is a mean over its batches, read off a line between the epoch's two ends.
-        penalty = 0.5 * model.alpha * len(batches) / train.weight.sum() * population.decayed().numpy()
+        penalty = float(0.5 * model.alpha * len(batches) / train.weight.sum()) * population.decayed().numpy()
         along = (len(batches) - 1) / (2 * len(batches))
-        model.n_iter_, weights, stopped = 0, state.weights[0].numpy(force=True).copy(), False
+        model.n_iter_, weights, stopped = 0, learner.weights[0].numpy(force=True).copy(), False
         try:
-            while not (stopped or training.done):
-                history, losses = _advance(training, self._span(model, len(train) * population.size))
+            while not stopped and learner.epoch < epochs:
+                history, losses = learner.advance(self._span(model, len(train) * population.size), rate)
                 ends = np.vstack([weights, history])
-                sizes = np.einsum("ew,ew,w->e", ends, ends, penalty.astype(ends.dtype))
+                with np.errstate(all="ignore"):  # Weights that have diverged give a loss that is not finite.
+                    sizes = np.square(ends) @ penalty
                 losses = losses * model._loss_scale + (1 - along) * sizes[:-1] + along * sizes[1:]
                 for weights, loss in zip(ends[1:], losses.tolist(), strict=True):
                     if not math.isfinite(loss):
@@ -69,21 +72,23 @@ class Descent:
                     self._record(model, loss, validation, population, weights)
                     if stopped := self._stops(model):
                         break
-                self._set_rate(training)
+                if rate != self.rate:
+                    # scikit-learn's momentum holds past steps at their own rates, where ours holds past gradients.
+                    learner.moments *= rate / self.rate
+                    rate = self.rate
         except KeyboardInterrupt:
-            warnings.warn("Training interrupted by user.", stacklevel=4)
-        state = training.state
+            warnings.warn("Training interrupted by user.", stacklevel=5)
         # A span may have run past the stop, so its moments are not those of the weights kept.
-        self.moments, self.steps = state.moments.numpy(force=True), int(state.steps[0])
+        self.moments, self.steps = learner.moments.numpy(force=True), int(learner.steps)
         if stopped and not partial:
             self.moments, self.steps = None, 0
         _adopt(model, population, weights if self.best is None else self.best)
-        if training.done and not (stopped or partial):
+        if learner.epoch == epochs and not (stopped or partial):
             warnings.warn(
                 f"Stochastic Optimizer: Maximum iterations ({model.max_iter}) reached and the optimization "
                 "hasn't converged yet.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _reset(self, model: "NetworkEstimator", validating: bool) -> None:
@@ -93,40 +98,6 @@ class Descent:
         model.best_loss_ = None if validating else np.inf
         model.validation_scores_ = [] if validating else None
         model.best_validation_score_ = -np.inf if validating else None
-
-    def _training(
-        self, model: "NetworkEstimator", train: Sample, batches: np.ndarray, seed: int, epochs: int
-    ) -> Training:
-        mean_weight = train.weight.mean()
-        training = Training(
-            model._network(train.x.dtype),
-            train.x,
-            train.targets,
-            sample_weight=train.weight / mean_weight,
-            epochs=int(epochs),
-            batch_size=int(batches[0]),
-            loss=model._loss,
-            optimizer=model.solver,
-            lr=self.rate,
-            momentum=model.momentum if model.solver == "sgd" else 0.0,
-            betas=(model.beta_1, model.beta_2),
-            epsilon=model.epsilon,
-            l2=model.alpha * np.mean(1 / batches) / mean_weight,
-            threshold=[None],  # Stops nothing, but has each epoch's weights kept.
-            seed=seed,
-            shuffle=bool(model.shuffle),
-            device=model.device,
-        )
-        if self.moments is not None:
-            training.state.moments.copy_(torch.tensor(self.moments))
-            training.state.steps.fill_(self.steps)
-        return training
-
-    def _set_rate(self, training: Training) -> None:
-        """scikit-learn's momentum holds past steps at their own rates, where ours holds past gradients."""
-        if (before := float(training.optimiser.lr[0])) != self.rate:
-            training.state.moments.mul_(before / self.rate)
-            training.optimiser.lr[:] = self.rate
 
     def _span(self, model: "NetworkEstimator", work: int) -> int:
         """How many epochs to train before looking at them."""
@@ -185,7 +156,7 @@ def minimise(model: "NetworkEstimator", train: Sample) -> None:
     """L-BFGS on all rows at once, with gradients from PyTorch."""
     device = find_device("cpu" if model.device == "auto" else model.device)
     network = model._network(train.x.dtype).to(device)
-    population, parameters = Population([network]), list(network.parameters())
+    population, parameters = model._population(train.x.dtype), list(network.parameters())
     total = train.weight.sum()
     x, targets, share = (
         torch.from_numpy(a).to(parameters[0]) for a in (train.x, train.targets, train.weight / total)
@@ -199,7 +170,7 @@ def minimise(model: "NetworkEstimator", train: Sample) -> None:
         gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss, parameters)])
         return loss.item() + 0.5 * (penalty * weights**2).sum(), gradient.cpu().numpy() + penalty * weights
 
-    start = population.stack([network])[0][0].double().numpy(force=True)
+    start = model._flat(population, float)
     options = {"maxfun": model.max_fun, "maxiter": model.max_iter, "gtol": model.tol}
     # SciPy's threads and PyTorch's would otherwise spin against each other between the many short calls.
     with threadpool_limits(1, "blas" if len(train) * population.size > SPARE_WORK else None):
@@ -211,16 +182,6 @@ def minimise(model: "NetworkEstimator", train: Sample) -> None:
     model.n_iter_, model.loss_ = min(found.nit, model.max_iter), (found.fun - size) * model._loss_scale + size
     if found.status:
         warnings.warn(f"lbfgs failed to converge: {found.message}", ConvergenceWarning, stacklevel=4)
-
-
-def _advance(training: Training, epochs: int) -> tuple[np.ndarray, np.ndarray]:
-    """Train for at most `epochs`: the weights after each: (epochs, size), and its loss, NaN once diverged."""
-    start = int(training.state.epoch[0])
-    training.advance(epochs)
-    end = int(training.state.epoch[0])
-    history = training.pacing.history(1, end - start)
-    assert history is not None
-    return history[0].numpy(force=True), training.state.curves[0, start:end, 0].numpy()
 
 
 def _adopt(model: "NetworkEstimator", population: Population, weights: np.ndarray) -> None:
@@ -235,5 +196,5 @@ def _batches(batch_size: int | str, rows: int) -> np.ndarray:
     """The rows in each batch of an epoch."""
     size = AUTO_BATCH if isinstance(batch_size, str) else batch_size
     if batch_size != "auto" and size > rows:
-        warnings.warn("Got `batch_size` larger than sample size. It is going to be clipped", stacklevel=5)
+        warnings.warn("Got `batch_size` larger than sample size. It is going to be clipped", stacklevel=6)
     return np.diff(np.arange(0, rows, size), append=rows)

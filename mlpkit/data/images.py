@@ -14,7 +14,7 @@ import torch
 from mlpkit.data.decoding import Classes
 from mlpkit.data.pictures import resized_colours
 from mlpkit.data.pixels import Photo
-from mlpkit.data.splits import hold_out, shuffler
+from mlpkit.data.splits import check_shares, hold_out, shuffler
 from mlpkit.data.tables.limits import MAX_CLASSES, check_limit
 from mlpkit.data.task import Origin, Task
 from mlpkit.errors import InputError
@@ -24,10 +24,8 @@ FEW_DISTINCT = 3  # pictures a class: one for each part of a split
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
     *(".pbm", ".pgm", ".ppm", ".pnm"),
-    *(
-        ".heic",
-        ".heif",
-    ),  # Pillow needs a plugin for these. An error is better than leaving a phone's photos out.
+    # Pillow needs a plugin for these. An error is better than leaving a phone's photos out.
+    *(".heic", ".heif"),
 )
 PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -52,11 +50,7 @@ def images(
     if colour not in (None, True, False):
         raise InputError(f"colour must be true, false or null, got {colour!r}.")
     shares = {"test": test, "validation": validation}
-    if (
-        not all(isinstance(share, int | float) and share >= 0 for share in shares.values())
-        or test + validation >= 1
-    ):
-        raise InputError(f"validation and test must be shares that sum below 1, got {validation} and {test}.")
+    check_shares(validation, test)
     generator, root = shuffler(split_seed), _folder(path)
     paths: list[str] = []
     labels: list[str] = []

@@ -1,5 +1,7 @@
 """Choose the rows that are held out."""
 
+from numbers import Real
+
 import numpy as np
 
 from mlpkit.errors import InputError, check_count
@@ -8,6 +10,14 @@ from mlpkit.errors import InputError, check_count
 def shuffler(split_seed: int) -> np.random.Generator:
     check_count("split_seed", split_seed, least=0)
     return np.random.default_rng(split_seed)
+
+
+def check_shares(validation: float, test: float) -> None:
+    if (
+        not all(isinstance(share, Real) and share >= 0 for share in (validation, test))
+        or validation + test >= 1
+    ):
+        raise InputError(f"validation and test must be shares that sum below 1, got {validation} and {test}.")
 
 
 def hold_out(
@@ -47,7 +57,6 @@ def _draw(strata: np.ndarray, share: float, generator: np.random.Generator) -> n
     count = min(max(1, round(share * len(strata))), len(may_leave))
     held = np.zeros(len(strata), bool)
     if count:
-        held[may_leave[(np.arange(count) * len(may_leave) + generator.integers(len(may_leave))) // count]] = (
-            True
-        )
+        picks = (np.arange(count) * len(may_leave) + generator.integers(len(may_leave))) // count
+        held[may_leave[picks]] = True
     return held

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,17 +33,12 @@ def table(
     validation: object = 0.15,
     test: object = 0.2,
     split_seed: int = 0,
-    sheet: str | int | None = None,
-    header: bool | int | None = None,
-    separator: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    date_order: str | None = None,
-    missing: Sequence[object] | str | float = (),
+    **file_options: Any,
 ) -> Task:
     """Read, split and encode a file or a DataFrame. docs/tables.md explains each option.
 
-    `validation` and `test` are each a share of the rows, or a table of their own.
+    `validation` and `test` are each a share of the rows, or a table of their own. `file_options` are those of
+    `FileOptions`.
     """
     held = {"validation": validation, "test": test}
     shares = {name: float(value) for name, value in held.items() if isinstance(value, int | float)}
@@ -53,7 +49,7 @@ def table(
             f"got {validation!r:.60} and {test!r:.60}."
         )
     files = [name for name in held if name not in shares]
-    options = FileOptions(sheet, header, separator, encoding, decimal, date_order, missing)
+    options = FileOptions(**file_options)
     read = read_table(
         path,
         target,
@@ -70,7 +66,7 @@ def table(
     parts = {name: np.flatnonzero(read.file == number) for number, name in enumerate(["train", *files])}
     generator, left = shuffler(split_seed), 1.0
     for name in reversed(shares):
-        parts["train"], parts[name] = split_rows(read, parts["train"], shares[name] / left, generator)
+        parts["train"], parts[name] = _split(read, parts["train"], shares[name] / left, generator)
         left -= shares[name]
     if omit is not None:  # After the split, which then stays as it was.
         if len(strays := np.setdiff1d(omit, read.rows[read.file == 0])):
@@ -80,8 +76,9 @@ def table(
         omitted = np.flatnonzero(np.isin(read.rows, omit) & (read.file == 0))
         parts |= {name: parts[name][~np.isin(parts[name], omitted)] for name in ("train", "validation")}
     raw = RawTable(read, [path, *(held[name] for name in files)], options)
-    values = None if read.targets.classes else read.targets.values
-    return replace(table_task(read, **parts), raw=raw, values=values)
+    return replace(
+        _task(read, **parts), raw=raw, values=None if read.targets.classes else read.targets.values
+    )
 
 
 @dataclass(frozen=True)
@@ -109,7 +106,7 @@ class RawTable:
         return torch.from_numpy(np.concatenate(blocks))
 
 
-def split_rows(
+def _split(
     read: Table, rows: np.ndarray, share: float, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Part `rows` into (kept, held): the latest if there are times, else whole groups, else by class."""
@@ -130,7 +127,7 @@ def split_rows(
     return rows[~held], rows[held]
 
 
-def table_task(read: Table, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> Task:
+def _task(read: Table, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> Task:
     """Encode a table for one split, learning nothing from `test`."""
     seen, targets = np.sort(np.concatenate([train, validation])), read.targets
     encoding = _learned(read, seen)

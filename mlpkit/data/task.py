@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mlpkit.data.decoding import Classes, Decoding, Values
 from mlpkit.data.encoding import Baseline, Encoding, Numbers, finite_numbers
-from mlpkit.data.splits import hold_out, shuffler
+from mlpkit.data.splits import check_shares, hold_out, shuffler
 from mlpkit.errors import InputError
 
 
@@ -97,10 +97,8 @@ class Task:
         and `test` are shares of all rows. Each class gives its share; with `groups`: (rows,), no group is
         parted instead. A data frame brings its column names.
         """
-        values, targets = (
-            finite_numbers("x", x),
-            y.numpy(force=True) if isinstance(y, Tensor) else np.asarray(y),
-        )
+        values = finite_numbers("x", x)
+        targets = y.numpy(force=True) if isinstance(y, Tensor) else np.asarray(y)
         if values.ndim != 2 or not values.size or targets.ndim not in (1, 2) or len(targets) != len(values):
             raise InputError(
                 "x must be (rows, inputs) and y (rows,) or (rows, targets), "
@@ -108,10 +106,7 @@ class Task:
             )
         if groups is not None and (groups := np.asarray(groups)).shape != (len(values),):
             raise InputError(f"groups must have a value for each of {len(values)} rows, got {groups.shape}.")
-        if not (min(validation, test) >= 0 and validation + test < 1):
-            raise InputError(
-                f"validation and test must be shares that sum below 1, got {validation} and {test}."
-            )
+        check_shares(validation, test)
         targets = targets.reshape(len(values), -1)
         if regression is None:
             regression = targets.dtype.kind == "f" or targets.shape[1] > 1

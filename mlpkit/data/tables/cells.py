@@ -34,6 +34,7 @@ NO_VALUE = MISSING | {".", "none", "nil", "missing", "unknown"}
 
 FIX = "Correct it, list it under missing, or give the column another type in types."
 
+_FEW = 8  # cells
 _WHOLE = re.compile(r"\+?(-?)0*(\d+)(?:[.,](?!000$)0*)?")
 
 
@@ -69,17 +70,37 @@ class Cells:
 
     def map(self, convert: Callable[[str], object], empty: object) -> np.ndarray:
         """Convert each distinct text once. `empty` stands for empty cells, and sets the result's type."""
-        coded = self.text().dictionary_encode()
-        distinct = np.array([*map(convert, coded.dictionary.to_pylist()), empty], dtype=type(empty))
-        return distinct[coded.indices.fill_null(-1).to_numpy()]
+        texts, places = distinct(self.text())
+        return np.array([*map(convert, texts.to_pylist()), empty], dtype=type(empty))[places]
 
     def first(self, pattern: str) -> int | None:
-        index = pc.index(pc.match_substring_regex(self.values, pattern), True).as_py() if self.is_text else -1
-        return None if index < 0 else index
+        """The first cell that matches. Mostly it is among the first few, for which Arrow is slower to start."""
+        if not self.is_text:
+            return None
+        for index, cell in enumerate(self.values[:_FEW].to_pylist()):
+            if cell is not None and re.search(pattern, cell, re.ASCII):
+                return index
+        if (
+            len(self.values) <= _FEW
+            or not (found := pc.match_substring_regex(self.values, pattern)).true_count
+        ):
+            return None
+        return pc.index(found, True).as_py()
 
     def error(self, index: int, problem: str) -> InputError:
         value = shorten(str(self.values[int(index)].as_py()))
         return InputError(f"{self.file}, line {self.rows[index]}, column {self.name!r}: {value!r} {problem}")
+
+
+def distinct(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The distinct values, and each cell's place among them, or -1 where it is empty."""
+    coded = values.dictionary_encode()
+    return coded.dictionary, (coded.indices.fill_null(-1) if coded.null_count else coded.indices).to_numpy()
+
+
+def characters(text: pa.Array) -> np.ndarray:
+    """The bytes of all cells, and perhaps of others beside them. What they lack needs no search, cell by cell."""
+    return np.frombuffer(text.buffers()[2] or b"", np.uint8)
 
 
 def shorten(text: str) -> str:

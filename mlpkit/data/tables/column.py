@@ -21,6 +21,7 @@ class Column:
     unit: str = ""
     date_order: str | None = None
     signs: bool = False  # "-" is a label here, beside "+", and not a missing value
+    local: bool = False  # A time stays as its own clock showed it, and does not become UTC.
 
     def __post_init__(self) -> None:
         check_choice(f"The type of {self.name!r}", self.kind, KINDS)

@@ -1,4 +1,4 @@
-"""Dates as people write them, as days since 1970. A time with an offset becomes UTC."""
+"""Dates as people write them, as days since 1970. A time with an offset becomes UTC, unless it is to stay local."""
 
 import re
 from dataclasses import replace
@@ -8,14 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells
+from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, distinct
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_TIME = r"(?:(?:T|,? +)\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
+_ZONE = r"(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)"
+_TIME = rf"(?:(?:T|,? +)\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?{_ZONE}?)?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|[12]\d{3}[-/](?:0[1-9]|1[012])|[0-3]?\d[-/.][0-3]?\d[-/.](?:\d{4}|\d\d)"
+    r"|[12]\d{3}[- ]?q[1-4]|q[1-4][- ][12]\d{3}"
     rf"|{_DAY}\.?[- /]?{_MONTH}[- /,]*(?:\d{{4}}|\d\d)|{_MONTH}[- ](?:{_DAY},? )?\d{{4}}){_TIME}$"
 )
 _YEAR_LAST = r"^\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
@@ -47,19 +49,21 @@ def proven_order(cells: Cells) -> str | None:
     return proven[0] if len(proven) == 1 else None
 
 
-def parse_dates(cells: Cells, order: str | None) -> np.ndarray:
+def parse_dates(cells: Cells, order: str | None, local: bool = False) -> np.ndarray:
     """Float64 days, with NaN for missing cells."""
     if pa.types.is_timestamp(cells.values.type) or pa.types.is_date(cells.values.type):
-        return _days(cells.values.to_numpy(zero_copy_only=False))
+        zoned = local and getattr(cells.values.type, "tz", None)
+        return _days((pc.local_timestamp(cells.values) if zoned else cells.values).to_numpy(False))
     text = pc.utf8_trim_whitespace(cells.text())
     text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(NO_VALUE)), None, text)
-    coded = text.dictionary_encode()
-    distinct, codes = coded.dictionary, coded.indices.fill_null(-1).to_numpy()
-    written = pc.or_(pc.match_substring_regex(distinct, _DATE), pc.match_substring_regex(distinct, _COMPACT))
-    order = order or (None if replace(cells, values=distinct).first(EITHER_ORDER) is not None else "dmy")
-    year_first = _year_first(pc.if_else(written, distinct, None), order or "dmy")
+    texts, codes = distinct(text)
+    if local:
+        texts = pc.replace_substring_regex(texts, rf"(?i)(:\d\d(?:\.\d+)?(?: ?[ap]m)?) ?{_ZONE}$", r"\1")
+    written = pc.or_(pc.match_substring_regex(texts, _DATE), pc.match_substring_regex(texts, _COMPACT))
+    order = order or (None if replace(cells, values=texts).first(EITHER_ORDER) is not None else "dmy")
+    year_first = _year_first(pc.if_else(written, texts, None), order or "dmy")
     if order is None:
-        doubtful = pc.not_equal(year_first, _year_first(distinct, "mdy")).fill_null(False).to_numpy(False)
+        doubtful = pc.not_equal(year_first, _year_first(texts, "mdy")).fill_null(False).to_numpy(False)
         if doubtful.any():
             raise cells.error(
                 int(np.argmax(codes == doubtful.argmax())),
@@ -69,8 +73,8 @@ def parse_dates(cells: Cells, order: str | None) -> np.ndarray:
     days = _to_days(stamps, "ISO8601")
     rest = np.isnan(days) & stamps.notna().to_numpy()
     days[rest] = _to_days(stamps[rest], "mixed")
-    serial = pc.match_substring_regex(distinct, _SERIAL)
-    days[serial.to_numpy(False)] = distinct.filter(serial).cast(pa.float64()).to_numpy() - _SERIAL_1970
+    serial = pc.match_substring_regex(texts, _SERIAL)
+    days[serial.to_numpy(False)] = texts.filter(serial).cast(pa.float64()).to_numpy() - _SERIAL_1970
     if np.isnan(days).any():
         raise cells.error(
             int(np.argmax(codes == np.isnan(days).argmax())),
@@ -80,6 +84,11 @@ def parse_dates(cells: Cells, order: str | None) -> np.ndarray:
 
 
 def _year_first(text: pa.Array, order: str) -> pa.Array:
+    if pc.match_substring(text, "q", ignore_case=True).true_count:
+        for n in (1, 2, 3, 4):  # A quarter is its first month.
+            text = pc.replace_substring_regex(
+                text, rf"(?i)^(\d+)[- ]?q{n}$|^q{n}[- ](\d+)$", rf"\1\2-{3 * n - 2:02}"
+            )
     # Two-digit years run from 1969 to 2068, as in POSIX.
     for pattern, rewritten in (
         (r"^(\d\d?[-/.]\d\d?[-/.])(69|[7-9]\d)\b", r"\119\2"),

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -24,6 +25,7 @@ from mlpkit.data.tables.source import Chunk, Source
 from mlpkit.errors import InputError
 
 BLOCK = 2**21  # characters read at a time
+_OTHER_FORMATS = ("{", "[{", "[\n", "<?xml", "<!doctype", "<html", "%pdf")
 _NOT_DATA = ("```", "\x1a")  # a pasted code fence, and the end-of-file mark of DOS
 
 
@@ -65,12 +67,7 @@ def open_delimited(path: Path, options: FileOptions, expected: Collection[str] |
     encoding = options.encoding or find_encoding(path)
     with open_text(path, encoding) as file:
         lines = list(islice(iter(lambda: read_line(file), ""), 2 * HEAD_ROWS))
-    if (
-        "".join(lines[:5])
-        .lstrip()
-        .lower()
-        .startswith(("{", "[{", "[\n", "<?xml", "<!doctype", "<html", "%pdf"))
-    ):
+    if "".join(lines[:5]).lstrip().lower().startswith(_OTHER_FORMATS):
         raise InputError(f"{path.name} is not a table. Save it as CSV, xlsx, ARFF or Parquet.")
     hint = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
     lines = ["\n" if line.startswith(_NOT_DATA) or (hint and not n) else line for n, line in enumerate(lines)]
@@ -81,8 +78,8 @@ def open_delimited(path: Path, options: FileOptions, expected: Collection[str] |
     layout = find_layout(head, path.name, options.header, expected)
 
     def chunks() -> Iterator[Chunk]:
-        with open_text(path, encoding) as file:
-            yield from data_rows(_chunks(file, separator, layout), layout)
+        with open_text(path, encoding) as file, ThreadPoolExecutor(1, "mlpkit") as pool:
+            yield from data_rows(_ahead(_chunks(file, separator, layout), pool), layout)
 
     words = {mark: name for name, mark in SEPARATORS.items()}
     form = f"{words.get(separator, separator)}-separated {encoding}"
@@ -151,6 +148,15 @@ def _find_separator(lines: list[str], expected: Collection[str] | None) -> str:
     if best == "\t" and spaces > shares[best] and words[" "] <= words[best]:
         return " "  # columns lined up with a varying number of tabs
     return " " if spaces >= max(shares[best], 0.6) and words[" "] < words[best] else best
+
+
+def _ahead(chunks: Iterator[Chunk], pool: ThreadPoolExecutor) -> Iterator[Chunk]:
+    """Another core cuts the next block into cells while this one's become numbers."""
+    chunk = next(chunks, None)
+    while chunk is not None:
+        coming = pool.submit(next, chunks, None)
+        yield chunk
+        chunk = coming.result()
 
 
 def _chunks(file: TextIO, separator: str, layout: Layout) -> Iterator[Chunk]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -91,7 +92,7 @@ class Code:
         """What each level is worth where all share one input, and else nothing."""
         return self.scores or ((-1.0, 1.0) if len(self.levels) == 2 else ())
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         name = self.column.name
         levels = () if self.scores else self.levels[1:] if len(self.levels) == 2 else self.levels
@@ -111,8 +112,8 @@ class Code:
         """values: (rows,) -> each input: (rows,). NaN stands for 0."""
         if self.scale:
             z = (values.astype(np.float64) - self.centre) / self.scale
-            far = np.abs(z) > LINEAR
-            z[far] = np.sign(z[far]) * LINEAR * (1 + np.log(np.abs(z[far]) / LINEAR))
+            if len(far := (np.abs(z) > LINEAR).nonzero()[0]):
+                z[far] = np.sign(z[far]) * LINEAR * (1 + np.log(np.abs(z[far]) / LINEAR))
             yield z
         for cycle in self.cycles:
             angle = 2 * np.pi * (values / PERIODS[cycle] % 1)
@@ -169,7 +170,7 @@ class TableEncoding:
     def columns(self) -> tuple[Column, ...]:
         return tuple(code.column for code in self.codes)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(name for code in self.codes for name in code.names)
 
@@ -182,13 +183,6 @@ class TableEncoding:
         """The inputs that come from each column."""
         ends = np.cumsum([0, *(len(code.names) for code in self.codes)]).tolist()
         return {code.column.name: range(ends[i], ends[i + 1]) for i, code in enumerate(self.codes)}
-
-    @property
-    def numeric(self) -> list[int]:
-        """The inputs that are standardised numbers or trends, rather than flags, levels or cycles."""
-        return [
-            inputs[0] for code, inputs in zip(self.codes, self.sources.values(), strict=True) if code.scale
-        ]
 
     def transform(self, fields: Sequence[Field]) -> np.ndarray:
         """A field for each code -> (rows, inputs), float32."""

@@ -59,7 +59,7 @@ def open_frame(data: object) -> Source:
         frame = pd.DataFrame(data if named or isinstance(data, list) else np.asarray(data), copy=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"The data is not a table: {error}.") from None
-    if isinstance(frame.index, pd.DatetimeIndex):
+    if isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
         frame = frame.reset_index(allow_duplicates=True)
     height, width = frame.shape
     check_width("the data", width)
@@ -67,7 +67,7 @@ def open_frame(data: object) -> Source:
 
     def chunks() -> Iterator[Chunk]:
         for start in range(0, height, chunk_rows(width)):
-            part = frame.iloc[start : start + chunk_rows(width)]
+            part = frame.iloc[start : start + chunk_rows(width)] if height > chunk_rows(width) else frame
             yield Chunk(
                 start + 1 + np.arange(len(part)), [_from_series(series) for _, series in part.items()]
             )
@@ -80,8 +80,11 @@ def open_frame(data: object) -> Source:
 
 
 def _from_series(series: pd.Series) -> pa.Array:
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.start_time
     try:
-        values = pa.array(series, from_pandas=True)
+        # Arrow takes far longer to look a Series over than to convert a few values.
+        values = pa.array(series.to_numpy() if series.dtype == float else series, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         cells = zip(series, series.isna(), strict=True)
         return pa.array([None if missing else as_text(cell) for cell, missing in cells], pa.string())
@@ -94,7 +97,7 @@ def _plain(values: pa.Array) -> pa.Array:
     if types.is_dictionary(kind):
         return _plain(values.dictionary_decode())
     if types.is_floating(kind) or types.is_decimal(kind):
-        return values.cast(pa.float64())
+        return values if types.is_float64(kind) else values.cast(pa.float64())
     if types.is_duration(kind):
         return pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "h"), from_pandas=True)
     if types.is_integer(kind) or types.is_boolean(kind) or types.is_timestamp(kind) or types.is_date(kind):

@@ -60,7 +60,7 @@ def _whole(numbers: np.ndarray) -> bool:
 
 def _zero_padded(cells: Cells) -> bool:
     """Five digits or more that start with 0 are a postcode or an account, not a quantity."""
-    return cells.first(r"^\s*0\d{4,}\s*$") is not None and cells.first(r"\d[.,]\d") is None
+    return cells.first(r"\d[.,]\d") is None and cells.first(r"^\s*0\d{4,}\s*$") is not None
 
 
 def _counts(cells: Cells, most: int | None = _JUDGED) -> dict[str, int]:
@@ -98,6 +98,8 @@ def _all_but_strays(fitting: set[str], counts: dict[str, int], coded: bool) -> b
 
 
 def is_empty(cells: Cells) -> bool:
+    if any(cell is not None and not is_missing(str(cell)) for cell in cells.values[:1].to_pylist()):
+        return False
     texts = pc.unique(cells.text().drop_null())
     return len(texts) < 50 and all(map(is_missing, texts.to_pylist()))
 
@@ -142,5 +144,5 @@ def fits_float32(column: Column, cells: Cells) -> bool:
     numbers = plain_numbers(cells, column.decimal or "point") if column.kind == "number" else None
     if numbers is None or not len(numbers := numbers[np.isfinite(numbers)]):
         return column.kind == "number"
-    middle = abs(float(np.median(numbers)))
+    middle = abs(float(numbers.mean()))
     return middle <= 1000 * float(np.ptp(numbers)) or (middle < 1e6 and _whole(numbers))

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 from mlpkit.data.tables.cells import fold, shorten, tidy
 from mlpkit.errors import InputError
@@ -43,9 +44,13 @@ class Lookup:
     def __init__(self, names: Sequence[str], file: str, noun: str = "column") -> None:
         self.names, self.file, self.noun = list(names), file, noun
         self._exact = {name: index for index, name in enumerate(names)}
-        self._similar: dict[str, list[int]] = {}
-        for index, name in enumerate(names):
-            self._similar.setdefault(name_key(name), []).append(index)
+
+    @cached_property
+    def _similar(self) -> dict[str, list[int]]:
+        similar: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            similar.setdefault(name_key(name), []).append(index)
+        return similar
 
     def by_name(self, name: str) -> int | None:
         if tidy(name) in self._exact:

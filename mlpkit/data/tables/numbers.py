@@ -2,13 +2,12 @@
 
 import math
 import re
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, fold
+from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, characters, fold
 
 _CURRENCY = r"(?:[a-z]{0,2}\$|[€£¥₹₩₽]|usd|eur|gbp|chf)"
 _UNIT = (
@@ -27,6 +26,9 @@ _CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])\.?m\.?
 _PLURAL = re.compile(r"(?<=[a-z]{2})s$")  # 1 day and 2 days have one unit.
 _SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _COMMON_MARKERS = pa.array(["", "NA", "N/A", "n/a", "?", "-", "null", "NULL", "None", "#N/A"])
+_TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
+_PROBED = 16  # cells
+_LARGEST = float(np.finfo(np.float32).max)
 # Spellings that only one decimal mark can explain.
 _PROOF = {
     mark: rf"[{point}](\d{{1,2}}|\d{{4,}})([^\d.,]|$)|(^|[^\d.,])(0?|\d{{4,}})[{point}]\d"
@@ -69,7 +71,12 @@ def is_symbol(unit: str) -> bool:
 
 def proven_mark(cells: Cells) -> str | None:
     """The decimal mark, if the column shows exactly one."""
-    proven = [mark for mark, proof in _PROOF.items() if cells.first(proof) is not None]
+    if not cells.is_text:
+        return None
+    marks = [mark for mark, sign in (("point", "."), ("comma", ",")) if ord(sign) in characters(cells.values)]
+    if len(marks) == 1 and plain_numbers(cells, marks[0]) is None:
+        marks = list(_PROOF)  # 1.234.567 proves a comma without holding one.
+    proven = [mark for mark in marks if cells.first(_PROOF[mark]) is not None]
     return proven[0] if len(proven) == 1 else None
 
 
@@ -87,23 +94,24 @@ def plain_numbers(cells: Cells, decimal: str = "point") -> np.ndarray | None:
     """The values, if all are typed numbers or bare digits. Most columns are, and this is quick."""
     values = cells.values
     if not cells.is_text:
-        if pa.types.is_temporal(values.type):
-            return None
-        return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return None if pa.types.is_temporal(values.type) else _floats(values)
     if decimal == "comma":
-        if pc.any(pc.match_substring(values, ".")).as_py():
+        if pc.match_substring(values, ".").true_count:
             return None
         values = pc.replace_substring(values, ",", ".")
-    # A cast is slow to fail, so a few cells go first.
-    with suppress(pa.ArrowInvalid):
-        values[:16].cast(pa.float64())
-        return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    values = pc.ascii_trim_whitespace(values)
-    values = pc.if_else(pc.is_in(values, _COMMON_MARKERS), None, values)
-    with suppress(pa.ArrowInvalid):
-        values[:16].cast(pa.float64())
-        return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return None
+    if (numbers := _floats(values)) is None:
+        values = pc.ascii_trim_whitespace(values)
+        return _floats(pc.if_else(pc.is_in(values, _COMMON_MARKERS), None, values))
+    return numbers
+
+
+def _floats(values: pa.Array) -> np.ndarray | None:
+    try:
+        if len(values) > _PROBED:  # A cast is slow to fail on each cell, so a few cells go first.
+            pc.call_function("cast", [values[:_PROBED]], _TO_FLOAT)
+        return pc.call_function("cast", [values], _TO_FLOAT).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
 
 
 def parse_numbers(cells: Cells, decimal: str | None, unit: str = "") -> np.ndarray:
@@ -125,7 +133,7 @@ def parse_numbers(cells: Cells, decimal: str | None, unit: str = "") -> np.ndarr
             )
 
         values = cells.map(convert, math.nan)
-    endless = np.abs(values) > np.finfo(np.float32).max
+    endless = np.abs(values) > _LARGEST
     if endless.any():
         raise cells.error(
             int(endless.argmax()), "is infinite or too large. Correct it, or list it under missing."

@@ -3,9 +3,8 @@
 import mmap
 
 import numpy as np
-import pyarrow.compute as pc
 
-from mlpkit.data.tables.cells import Cells, is_missing, key, tidy
+from mlpkit.data.tables.cells import Cells, distinct, is_missing, key, tidy
 from mlpkit.data.tables.column import Column, Field
 from mlpkit.data.tables.dates import parse_dates
 from mlpkit.data.tables.numbers import parse_numbers
@@ -27,16 +26,15 @@ class Collector:
         if column.kind == "number":
             return parse_numbers(cells, column.decimal, column.unit)
         if column.kind == "date":
-            return parse_dates(cells, column.date_order)
-        coded = cells.text().dictionary_encode()
-        places = coded.indices.fill_null(-1).to_numpy()
-        texts = coded.dictionary.to_pylist()
-        for text, count in zip(texts, np.bincount(pc.drop_null(coded.indices)).tolist(), strict=True):
+            return parse_dates(cells, column.date_order, column.local)
+        found, places = distinct(cells.text())
+        texts = found.to_pylist()
+        for text, count in zip(texts, np.bincount(places + 1)[1:].tolist(), strict=True):
             if text not in self._codes:
                 missing = is_missing(text) and not (column.signs and text.strip() == "-")
                 self._codes[text] = -1 if missing else self._keys.setdefault(key(text), len(self._keys))
             self._counts[text] = self._counts.get(text, 0) + count
-        return np.array([*map(self._codes.get, texts), -1], np.int32)[places]
+        return np.array([*map(self._codes.get, texts), -1], np.int32).take(places)
 
     def add(self, values: np.ndarray) -> None:
         end = self._count + len(values)

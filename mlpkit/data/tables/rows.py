@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpkit.data.tables.cells import Cells, fold
+from mlpkit.data.tables.cells import Cells, characters, distinct, fold
 from mlpkit.data.tables.layout import JUDGED_COLUMNS, Layout, is_value, is_word, mostly
 from mlpkit.data.tables.numbers import plain_numbers, read_number
 from mlpkit.data.tables.source import Chunk
@@ -24,9 +24,10 @@ def data_rows(chunks: Iterator[Chunk], layout: Layout) -> Iterator[Chunk]:
     """The chunks without empty rows, the header again, totals, or the notes below the data."""
     held = None
     for chunk in chunks:
-        unwanted = _rows_reading(chunk, [""] * len(layout.names))
+        first = _trimmed(chunk.columns[0])
+        unwanted = _rows_reading(chunk, first, [""] * len(layout.names))
         if layout.has_header:
-            repeats = _rows_reading(chunk, layout.header)
+            repeats = _rows_reading(chunk, first, layout.header)
             layout.skipped.update(dict.fromkeys(chunk.rows[repeats].tolist(), "the header again"))
             unwanted = np.concatenate([unwanted, repeats])
         if len(unwanted):
@@ -52,13 +53,21 @@ def data_rows(chunks: Iterator[Chunk], layout: Layout) -> Iterator[Chunk]:
         yield held.take(np.arange(end))
 
 
-def _rows_reading(chunk: Chunk, texts: list[str]) -> np.ndarray:
-    found = np.arange(len(chunk.rows))
-    for column, text in zip(chunk.columns, texts, strict=True):
-        if len(found):
-            cells = pc.utf8_trim(column.take(found).cast(pa.string()), " \t\xa0\ufeff").fill_null("")
-            found = found[pc.equal(cells, text).to_numpy(False)]
+def _rows_reading(chunk: Chunk, first: pa.Array, texts: list[str]) -> np.ndarray:
+    """`first` is the first column, trimmed."""
+    found = pc.indices_nonzero(pc.equal(first, texts[0])).to_numpy().astype(int)
+    for column, text in zip(chunk.columns[1:], texts[1:], strict=True):
+        if not len(found):
+            break
+        found = found[pc.equal(_trimmed(column.take(found)), text).to_numpy(False)]
     return found
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    text = column.cast(pa.string())
+    if len(signs := characters(text)) and (signs.min() <= ord(" ") or signs.max() > 127):
+        text = pc.utf8_trim(text, " \t\xa0\ufeff")
+    return text.fill_null("") if text.null_count else text
 
 
 def _row(chunk: Chunk, index: int) -> list[str]:
@@ -116,6 +125,8 @@ def _summaries(chunk: Chunk) -> np.ndarray:
     """The rows, wherever they are, with a label such as "Leeds Total" and figures that bear it out."""
     for labels in chunk.columns[:_LABEL_COLUMNS]:
         found = _labelled(labels, rf"(sub)?({_SUMS})|all|overall|{_MEANS}")
+        if not len(found):
+            continue
         means = found[_labelled(labels.take(found), _MEANS)]
         if (means < len(chunk.rows) - _FOOT).any():  # Anywhere but at the foot, "average" is a grade.
             found = np.setdiff1d(found, means)
@@ -135,9 +146,11 @@ def _summaries(chunk: Chunk) -> np.ndarray:
 
 
 def _labelled(labels: pa.Array, words: str) -> np.ndarray:
-    if not pa.types.is_string(labels.type):
+    if not pa.types.is_string(labels.type) or characters(labels).max(initial=0) < ord("A"):
         return np.array([], int)
-    return np.flatnonzero(pc.match_substring_regex(labels, rf"(?i)\b({words})\b").fill_null(False))
+    texts, places = distinct(labels)
+    found = pc.match_substring_regex(texts, rf"(?i)\b({words})\b").to_numpy(False)
+    return np.flatnonzero(np.append(found, False)[places])
 
 
 def _summed(values: np.ndarray, found: np.ndarray, is_mean: np.ndarray) -> np.ndarray:

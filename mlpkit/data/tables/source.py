@@ -85,6 +85,8 @@ class Source:
 
 
 def _joined(parts: list[Cells]) -> Cells:
+    if len(parts) == 1:
+        return parts[0]
     same = len({part.values.type for part in parts}) == 1
     values = pa.concat_arrays([part.values if same else part.text() for part in parts])
     return Cells(parts[0].name, values, np.concatenate([part.rows for part in parts]), parts[0].file)

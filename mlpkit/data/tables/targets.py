@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from mlpkit.data.tables.cells import Cells, key, tidy
@@ -41,7 +42,7 @@ def understand(fields: list[Field], samples: list[Cells], regression: bool | Non
     if regression:
         return Targets(names, np.column_stack([_amounts(field) for field in fields]), None)
     field = fields[0]
-    distinct, numbers = np.unique(field.values, return_inverse=True)
+    numbers, distinct = pd.factorize(field.values, sort=True)
     fix = "If they are amounts, set regression=true."
     check_limit(f"classes in the target {field.name!r}", len(distinct), MAX_CLASSES, fix)
     if field.column.labelled:

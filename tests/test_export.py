@@ -61,7 +61,7 @@ def assert_same(model, folder, raw, inputs, tolerance=2e-5):
         Classes((-1, 5, 7, 2**40)),
         Classes((0.5, 1.5)),
         Values(("price",), (1e9,), (100.0,)),
-        Values(("u", "v"), (0.0, 5.0), (1.0, 2.0)),
+        Values(("u", "v"), (0.0, 5.0), (1.0, 2.0), ((0.2, None), (None, 6.0))),
     ],
     ids=lambda decoding: str(decoding.names),
 )

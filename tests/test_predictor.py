@@ -35,6 +35,26 @@ def path(tmp_path):
     return saved(tmp_path, [Part(HERTZ, MLP([2, 5, 3]))])
 
 
+def test_networks_that_answer_together_give_the_mean_of_their_own_answers(monkeypatch):
+    monkeypatch.setattr("mlpkit.predictor.model.HELD", 500)
+    networks = [
+        MLP([2, 4 + seed % 2, 3], ("relu", "tanh")[seed // 4], "softmax", seed=seed) for seed in range(6)
+    ]
+    model = Predictor([Part(HERTZ, own, weight=1 + own.seed) for own in networks], THREE)
+    wanted = sum((1 + own.seed) / 21 * own(X).detach() for own in networks)
+    np.testing.assert_allclose(model.predict_proba(RAW), wanted, atol=1e-6)
+
+
+def test_values_stay_within_their_limits_through_a_file(tmp_path):
+    parts = [Part(HERTZ, MLP([2, 2], output="linear"))]
+    scales = ("a", "b"), (0.0, 0.0), (5.0, 5.0)
+    free = Predictor(parts, Values(*scales)).predict(RAW)
+    limited = load(saved(tmp_path, parts, Values(*scales, ((0.0, None), (-1.0, 1.0))))).predict(RAW)
+    assert limited.tolist() == free.clip([0, -1], [np.inf, 1]).tolist() != free.tolist()
+    with pytest.raises(InputError, match="lower first"):
+        Values(*scales, ((0.0, None), (1.0, -1.0)))
+
+
 def test_a_trained_model_reads_raw_digits_from_a_run_folder(tmp_path):
     task, pictures = digits(), load_digits().images
     network = MLP([81, 10], output="softmax")

@@ -14,6 +14,7 @@ from sweeping import in_empty_folder, run, table, train  # noqa: F401
 from mlpkit import MLP, Part, Predictor, load
 from mlpkit.cli import main
 from mlpkit.data.series import series
+from mlpkit.data.timeseries.clock import Clock
 from mlpkit.errors import InputError
 
 QUICK = "ensemble=false train.epochs=3"
@@ -134,6 +135,48 @@ def test_the_future_has_the_steps_of_the_past(freq, step):
     assert list(map(pd.Timestamp, future(saved(data)))) == list(whole.when[100:])
 
 
+@pytest.mark.parametrize("freq", ["h", "D", "B", "MS"])
+@pytest.mark.parametrize("form", [saved, lambda data: data])
+def test_times_with_offsets_go_on_by_their_own_clock(freq, form):
+    whole = frame(103, freq, pd.Timestamp("2020-10-23", tz="Europe/Berlin"))  # Clocks go back on the 25th.
+    data = form(whole[:100])
+    assert len(series(data).x) == len(series(frame(100)).x)
+    assert list(map(pd.Timestamp, future(data))) == list(whole.when[100:].dt.tz_localize(None))
+
+
+@pytest.mark.parametrize(("freq", "seconds", "step"), [("D", 60_000, "1 day"), ("10min", 20, "10 minutes")])
+def test_late_readings_keep_their_steps(freq, seconds, step):
+    data = frame(freq=freq)
+    late = data.assign(
+        when=data.when + pd.to_timedelta(np.random.default_rng(0).integers(seconds, size=200), "s")
+    )
+    task = series(late)
+    assert str(task.encoding.clock) == step
+    assert task.values.tolist() == series(data).values.tolist()
+
+
+def test_rows_between_steps_go_to_the_nearest_and_lose_no_time():
+    times = np.r_[np.arange(20), 20.5, np.arange(21, 30, 0.25), np.arange(30, 40)]
+    assert np.abs(Clock("number").steps(times) - times).max() <= 0.5
+
+
+def test_dates_as_numbers_and_as_quarters():
+    data = frame(60)
+    assert future(saved(data.assign(when=data.when.dt.strftime("%Y%m%d"))), time="when")[0] == "2020-03-01"
+    for form in ("%YQ%q", "%Y-Q%q", "Q%q %Y"):
+        quarters = data.assign(when=pd.period_range("2000Q1", periods=60, freq="Q").strftime(form))
+        assert future(saved(quarters[::-1])) == ["2015-01-01", "2015-04-01", "2015-07-01"]
+
+
+def test_a_pandas_series_or_a_flat_array_is_a_series():
+    data = frame()
+    task, column = series(data), data.set_index("when").sales
+    assert series(column).content_hash == series(column.to_period()).content_hash == task.content_hash
+    assert untrained(task).predict(column.rename_axis(None)) == untrained(task).predict(data)
+    values = column.to_numpy()
+    assert untrained(series(values)).predict(values.tolist()) == pytest.approx([69], abs=10)
+
+
 def test_time_may_be_a_number_or_absent():
     sales = frame(60).sales
     assert future(pd.DataFrame({"Year": range(2019, 1959, -1), "sales": sales})) == [2020, 2021, 2022]
@@ -148,6 +191,9 @@ def test_time_may_be_a_number_or_absent():
         (frame(price=np.cos(np.arange(200))), {}, "Set target"),
         (frame(shop=["a", "b"] * 100), {"target": "shop"}, "number"),
         (frame(), {"target": "when", "time": "when"}, "both the time and the target"),
+        (frame(price=np.cos(np.arange(200))), {"target": ["sales", "price"]}, "one target"),
+        (frame().assign(sales=3), {}, "one value only"),
+        (frame(9), {}, "too few rows"),
         (frame(), {"window": 150}, "too few"),
         (frame(), {"horizon": 10**9}, "too few"),
         (frame(), {"horizon": 35}, "too few"),
@@ -167,7 +213,7 @@ def test_a_straight_line_goes_on():
 
 
 def test_a_long_series_is_sampled_at_all_hours(monkeypatch):
-    monkeypatch.setattr("mlpkit.data.windows.FITTED_ROWS", 200)
+    monkeypatch.setattr("mlpkit.data.timeseries.windows.FITTED_ROWS", 200)
     noise = np.random.default_rng(0).normal(size=3000)
     task = series(frame(3000, "h").assign(sales=5 * np.sin(np.arange(3000) * np.pi / 12) + noise))
     assert np.std((task.values - task.offset)[task.test]) < 1.2

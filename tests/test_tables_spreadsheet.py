@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from mlpkit.spreadsheet import write_rows
+from mlpkit.spreadsheet import write_columns, write_rows
 
 
 def written(*cells):
@@ -26,6 +26,13 @@ def test_numbers_and_plain_text_are_unchanged():
 
 def test_missing_values_are_empty_cells():
     assert written(None, float("nan"), np.float32("nan"), 0) == ",,,0\n"
+
+
+def test_columns_read_back_as_their_rows():
+    columns = [['a"b', "x,y", None, "=1"], [1, 2.5, -3, 1e-7], [0.5, float("nan"), True, "1\n2"]]
+    write_columns(file := io.StringIO(newline=""), columns)
+    rows = [['a"b', "1", "0.5"], ["x,y", "2.5", ""], ["", "-3", "True"], ["'=1", "1e-07", "1\n2"]]
+    assert list(csv.reader(io.StringIO(file.getvalue(), newline=""))) == rows
 
 
 def test_a_carriage_return_cannot_start_a_new_row():

@@ -48,9 +48,30 @@ class Classes:
 
 @dataclass(frozen=True)
 class Values(Scaled):
-    """Regression targets: `names[i]` is output i × `scale[i]` + `mean[i]`."""
+    """Regression targets: `names[i]` is output i × `scale[i]` + `mean[i]`.
+
+    `limits`, if any, has the lowest and highest value that each target can take, with None for no limit.
+    """
 
     kind: ClassVar[str] = "values"
+    limits: tuple[tuple[float | None, float | None], ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.limits and (len(self.limits) != self.outputs or not np.less(*self.bounds).all()):
+            raise InputError(
+                f"{self.outputs} targets need as many pairs of limits, each with the lower first."
+            )
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """(2, outputs): `limits`, with infinity for None."""
+        limits = np.array(self.limits, float)
+        return np.where(np.isnan(limits), [-np.inf, np.inf], limits).T
+
+    def decode(self, x: Tensor) -> np.ndarray:
+        values = super().decode(x)
+        return values.clip(*self.bounds) if self.limits else values
 
     @property
     def outputs(self) -> int:

@@ -34,7 +34,7 @@ class Recoder:
         elif task.raw is not None:
             encoding = task.raw.learn(rows)
         if isinstance(decoding, Values):
-            decoding = Values.learn(self._values, rows, decoding.names)
+            decoding = replace(Values.learn(self._values, rows, decoding.names), limits=decoding.limits)
         return self.encoded_as(encoding, decoding)
 
     def encoded_as(self, encoding: Encoding, decoding: Decoding) -> Task:

@@ -2,23 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 from torch import Tensor
 
-from mlpkit.data.clock import Clock
 from mlpkit.data.decoding import Values
-from mlpkit.data.history import History, Rows
+from mlpkit.data.splits import check_shares
+from mlpkit.data.tables.cells import Cells
+from mlpkit.data.tables.column import Column
+from mlpkit.data.tables.dates import could_be_dates
 from mlpkit.data.tables.encoding import TableEncoding
 from mlpkit.data.tables.inference import infer, is_empty, left_out
 from mlpkit.data.tables.names import Names, listed, words_in
+from mlpkit.data.tables.numbers import plain_numbers
 from mlpkit.data.tables.opening import open_table
 from mlpkit.data.tables.options import FileOptions
 from mlpkit.data.tables.reading import read_table
 from mlpkit.data.tables.table import Table
 from mlpkit.data.task import Origin, Task
-from mlpkit.data.windows import Ending, Windows
+from mlpkit.data.timeseries.clock import Clock
+from mlpkit.data.timeseries.history import History, Rows, as_table
+from mlpkit.data.timeseries.windows import Ending, Windows
 from mlpkit.errors import InputError, check_choice, check_count
 
 WINDOW = 24  # Unless that is over a third of the training steps.
@@ -39,37 +45,32 @@ def series(
     repeats: str | None = None,
     validation: float = 0.15,
     test: float = 0.2,
-    sheet: str | int | None = None,
-    header: bool | int | None = None,
-    separator: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    date_order: str | None = None,
-    missing: Sequence[object] | str | float = (),
+    **file_options: Any,
 ) -> Task:
     """A row for each window of a file or a DataFrame. Its `y` is what ridge regression leaves to explain.
 
     The last share `test` of the values are the test rows' targets, and the share before them validation's.
+    `file_options` are those of `FileOptions`.
     """
     check_count("horizon", horizon)
     check_count("window", WINDOW if window is None else window)
     check_choice("repeats", repeats or "mean", ("mean", "sum"))
-    if not (min(validation, test) >= 0 and validation + test < 1):
-        raise InputError(f"validation and test must be shares that sum below 1, got {validation} and {test}.")
-    options = FileOptions(sheet, header, separator, encoding, decimal, date_order, missing)
+    check_shares(validation, test)
+    path = as_table(path, str(target or getattr(path, "name", None) or "value"))
+    options = FileOptions(**file_options)
     read = _read(path, target, time, columns, drop, types, options)
-    clock = _clock(read, 1 - test)
 
     # Other columns' scales come from the rows before the test, and only the series can tell which those are.
     timing = read.time.column if read.time else None
     bare = TableEncoding((), (read.target_fields[0].column,), read.schema)
     rows = Rows.read(path, bare, timing, options)
+    clock = _clock(rows, timing, 1 - test)
     history = History.of(rows, clock, repeats)
     count = len(history.known)
     cuts = [max(1, int(count * share + 1e-9)) for share in (1 - test - validation, 1 - test)]
     table = bare
     if read.inputs:
-        early = rows.lines[rows.times <= history.times[cuts[1] - 1]]
+        early = rows.lines[rows.steps(clock) <= history.known[cuts[1] - 1]]
         table = TableEncoding.learn(read, np.flatnonzero(np.isin(read.rows, early)))
         history = History.of(Rows.read(path, table, timing, options), clock, repeats)
 
@@ -114,10 +115,10 @@ def _read(
     find, chunk = source.lookup.find_all, next(source.chunks(), None)
     if chunk is None:
         raise InputError(f"{source.file} has no rows of data.")
-    spoken_for, kinds = (
-        find(target) + find(drop),
-        {source.lookup.find(k): v for k, v in (types or {}).items()},
-    )
+    spoken_for = find(target) + find(drop)
+    if len(find(target)) > 1:
+        raise InputError(f"A series has one target, got {target}. Train a model for each.")
+    kinds = {source.lookup.find(name): kind for name, kind in (types or {}).items()}
     clocks, numbers = [], []
     for place in sorted(set(range(len(source.names))).difference(spoken_for)):
         if is_empty(cells := source.cells(chunk, place).without(options.markers)):
@@ -140,6 +141,8 @@ def _read(
     if found and found == find(target):
         raise InputError(f"{source.names[found[0]]!r} cannot be both the time and the target. Name another.")
     timed = source.names[found[0]] if found else None
+    if timed and found[0] not in kinds and _compact_dates(source.cells(chunk, found[0])):
+        types = {**(types or {}), timed: "date"}
     unwanted = [source.names[place] for place in find(drop) + found]
     read = read_table(
         path,
@@ -160,20 +163,24 @@ def _read(
     return replace(read, inputs=inputs, left_out=read.left_out | useless)
 
 
+def _compact_dates(cells: Cells) -> bool:
+    """As numbers, 20240131 and 20240201 would be 70 steps apart."""
+    numbers = plain_numbers(cells)
+    return numbers is not None and not (numbers < 1e7).any() and could_be_dates(numbers[~np.isnan(numbers)])
+
+
 def _counts_up(values: np.ndarray) -> bool:
     return values.dtype.kind == "f" and bool((np.diff(values) == 1).all())
 
 
-def _clock(read: Table, share: float) -> Clock:
+def _clock(rows: Rows, time: Column | None, share: float) -> Clock:
     """Learned from the first `share` of the times."""
-    if not read.time:
+    if not time:
         return Clock()
-    times = np.unique(read.time.values)
+    times = np.unique(rows.times)
     if len(times) < 3:
-        raise InputError(
-            f"{read.time.name!r} has only {len(times)} different times. Set time to another column."
-        )
-    return Clock.learn(times[: max(2, int(share * len(times)))], read.time.column.kind == "date")
+        raise InputError(f"{time.name!r} has only {len(times)} different times. Set time to another column.")
+    return Clock.learn(times[: max(2, int(share * len(times)))], time.kind == "date")
 
 
 def _scales(history: History, seen: int, window: int) -> tuple[float, float, float]:

@@ -24,6 +24,7 @@ TRENDS, TREND_HOURS = ("pressure", "temperature"), 3
 FIRST, LAST = 19, 30  # The hours ahead that a target averages: twelve, around the same time tomorrow.
 STALE = 48  # The most hours for which a reading stands in for missing ones.
 TARGETS = ("temperature", "wind", "cloud", "rain")
+LIMITS = ((None, None), (0.0, None), (0.0, 8.0), (0.0, None))
 UNITS = ("°C", "m/s", "eighths", "mm/h")
 SEASON = ("season sine", "season cosine")
 BOUNDARIES = ("2018-01-01T00", "2019-01-01T00")  # Between the training, validation and test years.
@@ -137,7 +138,7 @@ def make_task(hours: Hours, parts: list[np.ndarray]) -> Task:
     """Inputs and targets are standardised by the training rows."""
     train, validation, test = parts
     encoding = Weather.learn(hours.inputs, train, INPUTS)
-    decoding = Values.learn(hours.targets, train, TARGETS)
+    decoding = replace(Values.learn(hours.targets, train, TARGETS), limits=LIMITS)
     x, y = encoding.encode(hours.inputs), decoding.encode(hours.targets)
     task = Task.from_rows(x, y, train, validation, test, encoding, decoding)
     return replace(

@@ -88,6 +88,9 @@ def _probabilities(graph: Graph, logits: str, output: str, outputs: int) -> str:
 def _values(graph: Graph, outputs: str, decoding: Values) -> None:
     values = graph("Mul", graph.cast(outputs, float), np.array(decoding.scale, float))
     values = graph("Add", values, np.array(decoding.mean, float))
+    if decoding.limits:
+        low, high = decoding.bounds
+        values = graph("Min", graph("Max", values, low), high)
     if decoding.outputs == 1:
         graph.output("prediction", graph("Squeeze", values, [1]), float)
     else:

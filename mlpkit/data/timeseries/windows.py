@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,13 +10,13 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from mlpkit.data.clock import Clock
 from mlpkit.data.encoding import CHUNK, Baseline, Reading, finite_numbers
-from mlpkit.data.history import History, Rows
 from mlpkit.data.tables.column import Column
 from mlpkit.data.tables.encoding import TableEncoding
 from mlpkit.data.tables.limits import MAX_CELLS, check_limit
 from mlpkit.data.tables.options import FileOptions
+from mlpkit.data.timeseries.clock import Clock
+from mlpkit.data.timeseries.history import History, Rows
 from mlpkit.errors import InputError
 
 EXTRA_INPUTS = 240  # Other columns go back as far as fits in so many inputs.
@@ -76,7 +77,7 @@ class Windows:
         ends = np.cumsum([0, *widths.values()]).tolist()
         return {name: range(ends[place], ends[place + 1]) for place, name in enumerate(widths)}
 
-    @property
+    @cached_property
     def inputs(self) -> int:
         return sum(map(len, self.sources.values()))
 
@@ -159,15 +160,10 @@ class Windows:
                 f"The model reads other columns, whose future it does not know, so it reaches only {horizon} "
                 f"step(s). Train with task.horizon={steps}, or with task.columns=[]."
             )
-        start, times = (
-            len(history.values),
-            self.clock.after(history.times[-1:], np.arange(1, steps + horizon)),
-        )
+        times = self.clock.after(history.times[-1:], np.arange(1, steps + horizon))
         values = predict(Ending(history, np.array([-1]))).ravel()
         if steps > horizon:
-            tail = replace(
-                history, values=history.values[start - self.window :], known=np.array([self.window - 1])
-            )
+            tail = replace(history, values=history.values[-self.window :], known=np.array([self.window - 1]))
             while len(values) < steps:
                 longer = tail.extended(values, times[: len(values)])
                 values = np.append(values, predict(Ending(longer, np.array([-1]))))

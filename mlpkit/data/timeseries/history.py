@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from mlpkit.data.clock import Clock
 from mlpkit.data.tables.column import Column, Field
 from mlpkit.data.tables.encoding import TableEncoding
 from mlpkit.data.tables.limits import MAX_CELLS, check_limit
 from mlpkit.data.tables.options import FileOptions
+from mlpkit.data.timeseries.clock import Clock
 from mlpkit.errors import InputError
 
 LEAST_FILLED = 0.2  # Of the steps. Office hours fill a little more.
@@ -21,12 +21,14 @@ MOST_DISPUTED = 0.1  # The share of steps whose rows may disagree, and be averag
 class Rows:
     """The rows of a file that have a value, in the order of time. Each array has one entry a row.
 
-    Without a time column, `times` counts the file's rows from 1, with or without a value.
+    Without a time column, `times` counts the file's rows from 1, with or without a value. Times are as
+    the file's own clock showed them, and `instants` are the same in UTC.
     """
 
     file: str
     lines: np.ndarray
     times: np.ndarray
+    instants: np.ndarray
     values: np.ndarray
     extras: np.ndarray  # (rows, inputs), encoded
 
@@ -35,22 +37,38 @@ class Rows:
         from mlpkit.data.tables.matching import read_batches
 
         count, parts, seen = len(table.codes), [], 0
-        columns = [*table.columns, *table.targets, *filter(None, [time])]
+        columns = [*table.columns, *table.targets, *([replace(time, local=True), time] if time else [])]
+        data = as_table(data, table.targets[0].name, time.name if time else None)
         for batch in read_batches(data, columns, table.schema, options):
             rows = len(batch.rows)
-            times = batch.fields[-1].values if time else seen + np.arange(1.0, rows + 1)
+            clocks = [field.values for field in batch.fields[count + 1 :]] or [
+                seen + np.arange(1.0, rows + 1)
+            ] * 2
             extras = table.transform(batch.fields[:count]) if count else np.empty((rows, 0), np.float32)
-            parts.append((batch.rows, times, _numbers(batch.fields[count]), extras))
+            parts.append((batch.rows, *clocks, _numbers(batch.fields[count]), extras))
             seen += rows
-        lines, times, values, extras = map(np.concatenate, zip(*parts, strict=True))
+        lines, times, instants, values, extras = map(np.concatenate, zip(*parts, strict=True))
         known, file = np.flatnonzero(~np.isnan(values)), batch.source.file
         if not len(known):
             raise InputError(f"{file} has no value in {table.targets[0].name!r}. Give the series so far.")
         if time and (untimed := np.isnan(times[known])).any():
             line = lines[known][untimed][0]
             raise InputError(f"{file}, line {line}: the time {time.name!r} is missing. Fill it in.")
-        order = known[np.argsort(times[known], kind="stable")]
-        return cls(file, lines[order], times[order], values[order], extras[order])
+        order = known[np.argsort(instants[known], kind="stable")]
+        return cls(file, lines[order], times[order], instants[order], values[order], extras[order])
+
+    def steps(self, clock: Clock) -> np.ndarray:
+        """When clocks change for the summer, an hour stays an hour, and a day a day."""
+        return clock.steps(self.instants if clock.within_a_day else np.maximum.accumulate(self.times))
+
+
+def as_table(data: object, target: str, time: str | None = None) -> object:
+    """A pandas Series, with any dates in its index, or a flat array or list is the column `target`."""
+    import pandas as pd
+
+    if isinstance(data, np.ndarray | list) and len(data) and np.isscalar(data[0]):
+        data = pd.Series(data)
+    return data.to_frame(target).rename_axis(time or data.index.name) if isinstance(data, pd.Series) else data
 
 
 def _numbers(field: Field) -> np.ndarray:
@@ -77,7 +95,7 @@ class History:
     @classmethod
     def of(cls, rows: Rows, clock: Clock, repeats: str | None) -> Self:
         """The rows of one step get their mean, or their sum if `repeats` says so."""
-        steps = clock.steps(rows.times)
+        steps = rows.steps(clock)
         known, first, place, counts = np.unique(
             steps, return_index=True, return_inverse=True, return_counts=True
         )

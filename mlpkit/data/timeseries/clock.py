@@ -34,10 +34,11 @@ class Clock:
         gaps = np.diff(times)
         # A low quantile passes over missing rows, and the median near it over a logger's jitter.
         low = np.quantile(gaps, 0.2, method="lower")
-        size = float(np.median(gaps[(gaps >= low / 2) & (gaps <= 1.5 * low)]))
+        usual = gaps[(gaps >= low / 2) & (gaps <= 1.5 * low)]
+        size = float(np.median(usual))
         if not dated:
             return cls("number", float(f"{size:.10g}"))
-        size, span = round(size * SECONDS, 3) / SECONDS, times[-1] - times[0]
+        size, span = _roundest(size * SECONDS, usual.std() * SECONDS) / SECONDS, times[-1] - times[0]
         wanted = {"year": size < YEAR / 2.5 and span >= 2 * YEAR, "week": size < 2 and span >= 28}
         cycles = tuple(name for name, has in (wanted | {"day": size < 0.4 and span >= 4}).items() if has)
         months = round(size / MONTH)
@@ -51,14 +52,28 @@ class Clock:
     def dated(self) -> bool:
         return self.unit not in ("rows", "number")
 
+    @property
+    def within_a_day(self) -> bool:
+        return self.unit == "days" and self.size < 1
+
     def steps(self, times: np.ndarray) -> np.ndarray:
         """How many steps each of `times`, in order, is after the first, as floats."""
         if self.unit == "weekdays":
             days = _stamps(times).astype("M8[D]")
             return np.busday_count(days[0], days).astype(float)
-        size = self.size * (MONTH if self.unit == "months" else 1)
-        # Rounding each gap, and not each time, keeps a step that is slightly off from adding up.
-        return np.append(0, np.cumsum(np.round(np.diff(times) / size)))
+        exact = (times - times[0]) / (self.size * (MONTH if self.unit == "months" else 1))
+        # Rounding each gap that is nearly whole keeps a step that is slightly off from adding up. Any other row is
+        # measured from the last such gap.
+        gaps = np.diff(exact, prepend=-1)
+        whole = np.abs(gaps - gaps.round().clip(1)) <= 0.25
+        last = whole.cumsum() - 1
+        steps = np.floor(np.diff(exact[whole], prepend=0) + 0.5).cumsum()[last]
+        steps += np.floor(exact - exact[whole][last] + 0.5)
+        if (self.unit, self.size) == ("days", 1):
+            # Daily rows at any hour go by their dates, unless they waver around midnight.
+            dates = np.floor(times) - np.floor(times[0])
+            return dates if np.count_nonzero(np.diff(dates)) >= np.count_nonzero(np.diff(steps)) else steps
+        return steps
 
     def after(self, times: np.ndarray, steps: int | np.ndarray = 1) -> np.ndarray:
         """The time `steps` after each of `times`. The last day of a month leads to the last of another."""
@@ -108,6 +123,12 @@ class Clock:
             noun = next((name for name, span in SPANS.items() if not seconds % span), "second")
             count = seconds / SPANS[noun]
         return f"{count:g} {noun}{'s' * (count != 1)}"
+
+
+def _roundest(seconds: float, jitter: float) -> float:
+    """Whole weeks, days, hours, minutes or seconds, if the gaps vary enough to be meant as that."""
+    whole = (max(1, round(seconds / span)) * span for span in SPANS.values())
+    return next((own for own in whole if abs(own - seconds) <= jitter), max(0.001, round(seconds, 3)))
 
 
 def _stamps(days: np.ndarray) -> np.ndarray:

@@ -6,9 +6,7 @@ import torch
 
 from mlpkit.engines.memory import free_bytes
 
-JOB_SHARE = (
-    0.1  # Of a card's free memory, for a job's members. Its spans and the other streams need the rest.
-)
+JOB_SHARE = 0.1  # Of a card's free memory, for a job's members. Spans and other streams need the rest.
 SMALL_BYTES = 2**26  # Any card has room for this, so there is no need to wake it and ask.
 
 

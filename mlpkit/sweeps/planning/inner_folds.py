@@ -43,4 +43,5 @@ def _is_apart(task: Task, origin: Origin) -> bool:
 
 
 def seen_rows(task: Task) -> Tensor:
+    """All but the test rows."""
     return torch.cat([task.train, task.validation]).sort().values

@@ -8,6 +8,7 @@ from mlpkit.data.decoding import Values
 from mlpkit.data.task import Task
 from mlpkit.reporting.answers import actual, held_out
 from mlpkit.reporting.linear import linear_model
+from mlpkit.sweeps.planning.inner_folds import seen_rows
 from mlpkit.sweeps.running.scoring import answers_of, figures
 from mlpkit.sweeps.storage.records import Row
 
@@ -25,7 +26,7 @@ def baselines(task: Task) -> dict[str, Row]:
     else:
         scores = {f"{kind}: too large to fit here": {}}
     answers = {}
-    seen = torch.cat([task.train, task.validation])
+    seen = seen_rows(task)
     if task.baseline:
         name = task.baseline.name
         answers[name[0].upper() + name[1:]] = _encoded(task, rows, task.baseline.values[rows.numpy()])

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from mlpkit.data.task import Task
@@ -14,6 +13,7 @@ from mlpkit.reporting.answers import actual, in_units
 from mlpkit.reporting.judgement import Judgement, judge
 from mlpkit.reporting.predictions import Columns, answer_columns, csv_file, value_columns
 from mlpkit.spreadsheet import write_columns, write_rows
+from mlpkit.sweeps.planning.inner_folds import seen_rows
 from mlpkit.sweeps.running.scoring import answers_of
 
 CELLS = 2**16  # Answers held as Python numbers at once.
@@ -46,7 +46,7 @@ def write_folded(path: Path, folds: Iterable[tuple[Predictor, Task, dict[str, ob
 
 
 def _judge(task: Task) -> Judgement:
-    seen = task.y[torch.cat([task.train, task.validation])]
+    seen = task.y[seen_rows(task)]
     return judge(task.decoding, int(seen.bincount().argmax()) if task.classification else None)
 
 

@@ -15,16 +15,16 @@ import torch
 from mlpkit.sweeps.planning.devices import share_out
 
 Job = TypeVar("Job")
-Report = Callable[[Any], None]
+OnNews = Callable[[Any], None]
 STREAMS = 4  # Jobs at once on one GPU.
 
 
 def spread(
-    work: Callable[[Job, str, Report], None],
+    work: Callable[[Job, str, OnNews], None],
     jobs: Sequence[Job],
     costs: Sequence[float],
     devices: Sequence[str],
-    report: Report,
+    report: OnNews,
     streams: int = STREAMS,
     context: Callable[[], AbstractContextManager[Any]] = nullcontext,
 ) -> None:
@@ -68,7 +68,7 @@ def spread(
 
 
 def overlap(
-    work: Callable[[Job, str, Report], None], jobs: Sequence[Job], device: str, report: Report, streams: int
+    work: Callable[[Job, str, OnNews], None], jobs: Sequence[Job], device: str, report: OnNews, streams: int
 ) -> None:
     """Run `jobs` in this process. After an interruption, the threads stop at their next report."""
     stopping, one_at_a_time, own = threading.Event(), threading.Lock(), threading.local()

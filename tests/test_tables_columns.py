@@ -225,7 +225,7 @@ def test_inputs_by_hand():
     data = {"x": [1, 2, 3, 4, 5, None] * 2, "c": list("aabbcc") * 2, "b": ["y", "n"] * 6, "price": range(12)}
     encoding, x = learned(data)
     assert encoding.names == ("x", "x (missing)", "c=a", "c=b", "c=c", "b=true")
-    assert encoding.sources == {"x": range(2), "c": range(2, 5), "b": range(5, 6)}
+    assert (encoding.numeric, encoding.sources) == ([0], {"x": range(2), "c": range(2, 5), "b": range(5, 6)})
     np.testing.assert_allclose(x[[0, 5]], [[-(2**0.5), 0, 1, 0, 0, 1], [0, 1, 0, 0, 1, -1]], rtol=1e-6)
     new = encoded(encoding, {"b": ["TRUE", None], "c": ["new", " B"], "x": [3 + 3 * np.e * 2**0.5, 3]})
     np.testing.assert_allclose(new, [[6, 0, 0, 0, 0, 1], [0, 0, 0, 1, 0, 0]], rtol=1e-6)

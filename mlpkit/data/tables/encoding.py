@@ -184,6 +184,13 @@ class TableEncoding:
         ends = np.cumsum([0, *(len(code.names) for code in self.codes)]).tolist()
         return {code.column.name: range(ends[i], ends[i + 1]) for i, code in enumerate(self.codes)}
 
+    @property
+    def numeric(self) -> list[int]:
+        """The inputs that are standardised numbers or trends, rather than flags, levels or cycles."""
+        return [
+            inputs[0] for code, inputs in zip(self.codes, self.sources.values(), strict=True) if code.scale
+        ]
+
     def transform(self, fields: Sequence[Field]) -> np.ndarray:
         """A field for each code -> (rows, inputs), float32."""
         rows, width = len(fields[0].values), self.inputs

@@ -168,6 +168,30 @@ def test_dates_as_numbers_and_as_quarters():
         assert future(saved(quarters[::-1])) == ["2015-01-01", "2015-04-01", "2015-07-01"]
 
 
+@pytest.mark.parametrize("day", [28, 30])
+def test_february_does_not_move_the_day_of_the_month(day):
+    data = frame(50).assign(when=[pd.Timestamp(2019, 1, day) + pd.DateOffset(months=n) for n in range(50)])
+    assert future(data, 2) == [f"2023-03-{day}", f"2023-04-{day}"]
+
+
+def test_a_weekend_is_never_taken_for_a_monday():
+    weekdays = frame(100, "B")
+    data = pd.concat([weekdays, frame(1, start="2020-05-23")])
+    assert future(data, 1) == ["2020-05-24"]
+    with pytest.raises(InputError, match="line 101 falls on a weekend"):
+        untrained(series(weekdays)).predict(data)
+
+
+def test_the_time_of_day_may_have_its_own_column():
+    data = frame(freq="15min")
+    apart = saved(data.assign(when=data.when.dt.date, at=data.when.dt.strftime("%H:%M"))[::-1])
+    task = series(apart)
+    assert torch.allclose(task.x, series(data).x)
+    untrained(task).save("model.safetensors")
+    assert load("model.safetensors").predict(apart) == untrained(task).predict(apart)
+    assert future(apart) == future(data)
+
+
 def test_a_pandas_series_or_a_flat_array_is_a_series():
     data = frame()
     task, column = series(data), data.set_index("when").sales

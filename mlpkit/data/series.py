@@ -22,13 +22,14 @@ from mlpkit.data.tables.options import FileOptions
 from mlpkit.data.tables.reading import read_table
 from mlpkit.data.tables.table import Table
 from mlpkit.data.task import Origin, Task
-from mlpkit.data.timeseries.clock import Clock
+from mlpkit.data.timeseries.clock import Clock, weekends
 from mlpkit.data.timeseries.history import History, Rows, as_table
 from mlpkit.data.timeseries.windows import Ending, Windows
 from mlpkit.errors import InputError, check_choice, check_count
 
 WINDOW = 24  # Unless that is over a third of the training steps.
 FEWEST_WINDOWS = 5  # To train on.
+TIME_OF_DAY = r"^\s*\d\d?:\d\d"
 TIME_NAMES = {"t", "time", "timestamp", "date", "year", "quarter", "month", "week", "day", "step", "period"}
 
 
@@ -58,12 +59,12 @@ def series(
     check_shares(validation, test)
     path = as_table(path, str(target or getattr(path, "name", None) or "value"))
     options = FileOptions(**file_options)
-    read = _read(path, target, time, columns, drop, types, options)
+    read, hour = _read(path, target, time, columns, drop, types, options)
 
     # Other columns' scales come from the rows before the test, and only the series can tell which those are.
     timing = read.time.column if read.time else None
     bare = TableEncoding((), (read.target_fields[0].column,), read.schema)
-    rows = Rows.read(path, bare, timing, options)
+    rows = Rows.read(path, bare, timing, hour, options)
     clock = _clock(rows, timing, 1 - test)
     history = History.of(rows, clock, repeats)
     count = len(history.known)
@@ -72,10 +73,10 @@ def series(
     if read.inputs:
         early = rows.lines[rows.steps(clock) <= history.known[cuts[1] - 1]]
         table = TableEncoding.learn(read, np.flatnonzero(np.isin(read.rows, early)))
-        history = History.of(Rows.read(path, table, timing, options), clock, repeats)
+        history = History.of(Rows.read(path, table, timing, hour, options), clock, repeats)
 
     window = window or int(np.clip(cuts[0] // 3, 1, WINDOW))
-    windows = Windows(table, timing, clock, repeats, window, *_scales(history, cuts[1], window))
+    windows = Windows(table, timing, hour, clock, repeats, window, *_scales(history, cuts[1], window))
     task = _task(windows, history, horizon, cuts)
     assert task.origin
     account = f"{read.account()}\n{_account(windows, rows, history, horizon)}"
@@ -109,8 +110,11 @@ def _read(
     drop: Names,
     types: Mapping[str | int, str] | None,
     options: FileOptions,
-) -> Table:
-    """Unless they are named, the time is the most varied column of dates, and the target the only one of numbers."""
+) -> tuple[Table, Column | None]:
+    """Unless they are named, the time is the most varied column of dates, and the target the only one of numbers.
+
+    Where dates repeat, a column of times of day goes with them, and is the second result.
+    """
     source = open_table(path, options)
     find, chunk = source.lookup.find_all, next(source.chunks(), None)
     if chunk is None:
@@ -119,7 +123,7 @@ def _read(
     if len(find(target)) > 1:
         raise InputError(f"A series has one target, got {target}. Train a model for each.")
     kinds = {source.lookup.find(name): kind for name, kind in (types or {}).items()}
-    clocks, numbers = [], []
+    clocks, numbers, hours = [], [], []
     for place in sorted(set(range(len(source.names))).difference(spoken_for)):
         if is_empty(cells := source.cells(chunk, place).without(options.markers)):
             continue
@@ -130,9 +134,14 @@ def _read(
             clocks.append((column.kind == "date", variety, -place))
         if column.kind == "number" and not left_out(column, cells, source.has_header):
             numbers.append(place)
+            if cells.first(TIME_OF_DAY) == 0:
+                hours.append(column)
     found = [] if time is False else [-max(clocks)[2]] if time is None and clocks else find(time)
+    repeating = any(dated and variety < 0.9 and [-place] == found for dated, variety, place in clocks)
+    hour = hours[0] if hours and repeating else None
+    timing = [*found, hour.place] if hour else found
     if target is None:
-        numbers = [place for place in numbers if place not in found]
+        numbers = [place for place in numbers if place not in timing]
         if len(numbers) != 1:
             raise InputError(
                 f"Set target to the column to continue. {source.file} has {listed(source.names)}."
@@ -143,7 +152,7 @@ def _read(
     timed = source.names[found[0]] if found else None
     if timed and found[0] not in kinds and _compact_dates(source.cells(chunk, found[0])):
         types = {**(types or {}), timed: "date"}
-    unwanted = [source.names[place] for place in find(drop) + found]
+    unwanted = [source.names[place] for place in find(drop) + timing]
     read = read_table(
         path,
         target,
@@ -158,9 +167,9 @@ def _read(
     # A date or a row number among the inputs would only run out of the range that the network has seen.
     useless = {f.column.place: (f.name, "a date") for f in read.inputs if f.column.kind == "date"}
     useless |= {f.column.place: (f.name, "a count") for f in read.inputs if _counts_up(f.values)}
-    useless |= {place: (source.names[place], "it is the time") for place in found}
+    useless |= {place: (source.names[place], "it is the time") for place in timing}
     inputs = [field for field in read.inputs if field.column.place not in useless]
-    return replace(read, inputs=inputs, left_out=read.left_out | useless)
+    return replace(read, inputs=inputs, left_out=read.left_out | useless), hour
 
 
 def _compact_dates(cells: Cells) -> bool:
@@ -180,7 +189,8 @@ def _clock(rows: Rows, time: Column | None, share: float) -> Clock:
     times = np.unique(rows.times)
     if len(times) < 3:
         raise InputError(f"{time.name!r} has only {len(times)} different times. Set time to another column.")
-    return Clock.learn(times[: max(2, int(share * len(times)))], time.kind == "date")
+    clock = Clock.learn(times[: max(2, int(share * len(times)))], time.kind == "date")
+    return replace(clock, unit="days") if clock.unit == "weekdays" and weekends(times).any() else clock
 
 
 def _scales(history: History, seen: int, window: int) -> tuple[float, float, float]:

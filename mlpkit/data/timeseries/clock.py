@@ -22,6 +22,7 @@ class Clock:
     unit: str = "rows"
     size: float = 1.0
     cycles: tuple[str, ...] = ()
+    day: int = 31  # Of the month, for a date that a short month has cut to its last day.
 
     def __post_init__(self) -> None:
         check_choice("A series' unit", self.unit, UNITS)
@@ -43,8 +44,10 @@ class Clock:
         cycles = tuple(name for name, has in (wanted | {"day": size < 0.4 and span >= 4}).items() if has)
         months = round(size / MONTH)
         if months and abs(size - months * MONTH) <= 3 and (gaps % size).any():
-            return cls("months", months, cycles)
-        if size == 1 and span >= 14 and np.is_busday(_stamps(times).astype("M8[D]")).all():
+            days = _stamps(times).astype("M8[D]")
+            day = int((days - days.astype("M8[M]")).max().astype(int)) + 1
+            return cls("months", months, cycles, day if day >= 28 else 31)
+        if size == 1 and span >= 14 and not weekends(times).any():
             return cls("weekdays", 1, cycles)
         return cls("days", size, cycles)
 
@@ -76,7 +79,7 @@ class Clock:
         return steps
 
     def after(self, times: np.ndarray, steps: int | np.ndarray = 1) -> np.ndarray:
-        """The time `steps` after each of `times`. The last day of a month leads to the last of another."""
+        """The time `steps` after each of `times`."""
         if self.unit not in ("weekdays", "months"):
             return times + self.size * steps
         days = _stamps(times).astype("M8[D]")
@@ -85,8 +88,8 @@ class Clock:
         else:
             month = days.astype("M8[M]")
             then = month + np.asarray(int(self.size) * steps).astype("m8[M]")
-            last, later = _last_day(then), then.astype("M8[D]") + (days - month)
-            later = np.where(days == _last_day(month), last, np.minimum(later, last))
+            into = np.where(days == _last_day(month), np.timedelta64(self.day - 1, "D"), days - month)
+            later = np.minimum(then.astype("M8[D]") + into, _last_day(then))
         return times + (later - days).astype(float)
 
     def calendar(self, times: np.ndarray) -> dict[str, np.ndarray]:
@@ -123,6 +126,10 @@ class Clock:
             noun = next((name for name, span in SPANS.items() if not seconds % span), "second")
             count = seconds / SPANS[noun]
         return f"{count:g} {noun}{'s' * (count != 1)}"
+
+
+def weekends(times: np.ndarray) -> np.ndarray:
+    return ~np.is_busday(_stamps(times).astype("M8[D]"))
 
 
 def _roundest(seconds: float, jitter: float) -> float:

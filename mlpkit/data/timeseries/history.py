@@ -10,7 +10,7 @@ from mlpkit.data.tables.column import Column, Field
 from mlpkit.data.tables.encoding import TableEncoding
 from mlpkit.data.tables.limits import MAX_CELLS, check_limit
 from mlpkit.data.tables.options import FileOptions
-from mlpkit.data.timeseries.clock import Clock
+from mlpkit.data.timeseries.clock import Clock, weekends
 from mlpkit.errors import InputError
 
 LEAST_FILLED = 0.2  # Of the steps. Office hours fill a little more.
@@ -33,17 +33,28 @@ class Rows:
     extras: np.ndarray  # (rows, inputs), encoded
 
     @classmethod
-    def read(cls, data: object, table: TableEncoding, time: Column | None, options: FileOptions) -> Self:
+    def read(
+        cls,
+        data: object,
+        table: TableEncoding,
+        time: Column | None,
+        hour: Column | None,
+        options: FileOptions,
+    ) -> Self:
+        """`hour` is a column with the time of day, where `time` has only the date."""
         from mlpkit.data.tables.matching import read_batches
 
         count, parts, seen = len(table.codes), [], 0
-        columns = [*table.columns, *table.targets, *([replace(time, local=True), time] if time else [])]
+        timing = [replace(time, local=True), time, *filter(None, [hour])] if time else []
+        columns = [*table.columns, *table.targets, *timing]
         data = as_table(data, table.targets[0].name, time.name if time else None)
         for batch in read_batches(data, columns, table.schema, options):
             rows = len(batch.rows)
-            clocks = [field.values for field in batch.fields[count + 1 :]] or [
-                seen + np.arange(1.0, rows + 1)
-            ] * 2
+            clocks = [field.values for field in batch.fields[count + 1 :]]
+            if hour:
+                clocks = [days + clocks[2] / 24 for days in clocks[:2]]
+            elif not time:
+                clocks = [seen + np.arange(1.0, rows + 1)] * 2
             extras = table.transform(batch.fields[:count]) if count else np.empty((rows, 0), np.float32)
             parts.append((batch.rows, *clocks, _numbers(batch.fields[count]), extras))
             seen += rows
@@ -59,6 +70,10 @@ class Rows:
 
     def steps(self, clock: Clock) -> np.ndarray:
         """When clocks change for the summer, an hour stays an hour, and a day a day."""
+        if clock.unit == "weekdays" and len(lines := self.lines[weekends(self.times)]):
+            raise InputError(
+                f"{self.file}, line {lines[0]} falls on a weekend, but the model goes by weekdays. Remove it."
+            )
         return clock.steps(self.instants if clock.within_a_day else np.maximum.accumulate(self.times))
 
 

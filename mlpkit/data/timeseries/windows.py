@@ -45,6 +45,7 @@ class Windows:
     kind: ClassVar[str] = "series"
     table: TableEncoding
     time: Column | None
+    hour: Column | None
     clock: Clock
     repeats: str | None
     window: int
@@ -59,6 +60,7 @@ class Windows:
             clock = own.clock | {"cycles": tuple(own.clock["cycles"])}
             object.__setattr__(self, "table", TableEncoding(**own.table))
             object.__setattr__(self, "time", own.time and Column(**own.time))
+            object.__setattr__(self, "hour", own.hour and Column(**own.hour))
             object.__setattr__(self, "clock", Clock(**clock))
             finite_numbers("A series' scale", [self.centre, 1 / self.scale, 1 / self.spread])
             if finite_numbers("Ridge", self.ridge).shape[1] != self.inputs + 1:
@@ -83,7 +85,7 @@ class Windows:
 
     def history(self, data: object, options: FileOptions | None = None) -> History:
         """A path, a DataFrame or an array, which must hold a whole window."""
-        rows = Rows.read(data, self.table, self.time, options or FileOptions())
+        rows = Rows.read(data, self.table, self.time, self.hour, options or FileOptions())
         history = History.of(rows, self.clock, self.repeats)
         if len(history.values) < self.window:
             raise InputError(

@@ -80,6 +80,12 @@ def test_the_window_sees_one_word_or_running_text():
         ("1,2 & 50%", "one two and fifty percent"),
         ("9" * 40, " ".join(["nine"] * 40)),
         ("?! ...", ""),
+        ("£5, 25°C, Acme™, hi\U0001f600there", "five twenty five c acme hi there"),
+        ("3½ 10²", "three one two ten two"),
+        (
+            "-5, \u2212.25 (.5) 3-4 end.7",
+            "minus five minus zero point two five zero point five three four end seven",
+        ),
     ],
 )
 def test_words(text, read):

@@ -22,6 +22,8 @@ SYMBOLS = " ,." + ascii_lowercase
 WIDEST = 25  # The dictionary then takes 420 MB.
 LONGEST = 1000  # Letters in a word.
 SIGNS = str.maketrans({"&": " and ", "%": " percent ", "+": " plus ", "=": " equals ", "@": " at "})
+MINUS = re.compile(r"(?<![^\s(])-(?=\.?\d)")
+BARE_POINT = re.compile(r"(?<![^\s(])(?=\.\d)")
 NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:(?:st|nd|rd|th)\b|(?:\.\d+)*)")
 
 
@@ -54,9 +56,6 @@ class Letters:
         """One text or many -> (letters, inputs), of 0 and 1, for the letters of `words(raw)` in order."""
         around = self._around((" " * (self.window // 2)).join(words(raw)))
         return _units(around[around[:, self.window // 2] != SYMBOLS.index(" ")])
-
-    def words(self, raw: Any) -> list[str]:
-        return words(raw)
 
     def read(self, paths: Sequence[Path], labelled: bool = True) -> Reading:
         """Files in the dictionary's form, which always hold the right answers."""
@@ -99,7 +98,9 @@ def words(raw: Any) -> list[str]:
         from anyascii import anyascii
 
         # Composing first keeps an accent from parting its word.
-        text = anyascii(unicodedata.normalize("NFC", text))
+        text = unicodedata.normalize("NFC", text).replace("\N{MINUS SIGN}", "-")
+        text = anyascii(re.sub(r"[^\0-\x7f]", lambda found: _apart(found[0]), text))
+    text = BARE_POINT.sub("0", MINUS.sub("minus ", text))
     text = NUMBER.sub(lambda number: f" {_said(number[0])} ", text.lower().translate(SIGNS))
     found = re.findall("[a-z]+", text.replace("'", ""))
     if len(longest := max(found, key=len, default="")) > LONGEST:
@@ -107,6 +108,12 @@ def words(raw: Any) -> list[str]:
             f"A word can have {LONGEST:,} letters, but {longest[:20]}... has {len(longest):,}. Add spaces."
         )
     return found
+
+
+def _apart(character: str) -> str:
+    """Spelled out in place, the sign in 25°C would join a word, and the fraction in 3½ would make it 31/2."""
+    kind = unicodedata.category(character)
+    return " " if kind in ("Sc", "Sm", "So") else f" {character} " if kind == "No" else character
 
 
 @lru_cache(4096)

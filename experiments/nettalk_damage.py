@@ -34,8 +34,10 @@ def show(lesson: Lesson, task: Task, fresh: Sequence[MLP], trained: Sequence[MLP
         mean, what = curves.mean(0), "noise" if damage is shaken else "removed units"
         claim = f"Mean accuracy under {what}, at every fourth step"
         lesson.claim("Qiu 30", claim, "damage degrades it", mean[::4], falling(".0%"))
-        claim = f"Largest fall in mean accuracy at one of {len(steps) - 1} steps of {what}"
-        lesson.claim("Qiu 30", claim, "not catastrophically", -np.diff(mean).min(), at_most(0.15, ".1%"))
+        claim = (
+            f"Largest share of any seed's whole fall that comes at one of {len(steps) - 1} steps of {what}"
+        )
+        lesson.claim("Qiu 30", claim, "not catastrophically", steepest(curves), at_most(0.5, ".0%"))
     size = np.mean([torch.cat([w.flatten() for w in own.weights]).abs().mean().item() for own in trained])
     caption = f"Left: even noise is added to every weight and bias; the mean size of a weight is {size:.2f}."
     lesson.figure("damage", figure, f"{caption} Right: units are removed in a random order.")
@@ -63,6 +65,11 @@ def show(lesson: Lesson, task: Task, fresh: Sequence[MLP], trained: Sequence[MLP
     lesson.table("The mean start, and the median seed's recovery", header, rows)
     claim = f"Letters until {RECOVERED:.0%} after noise and after losing units, as a share of those needed at first"
     lesson.claim("Qiu 30", claim, "rapid recovery", np.divide(needed[1:], needed[0]), at_most(0.5, ".0%"))
+
+
+def steepest(curves: np.ndarray) -> float:
+    """curves: (seeds, steps). Each is judged alone, since their mean would smooth cliffs at different steps."""
+    return float((-np.diff(curves) / np.ptp(curves, axis=1, keepdims=True)).max())
 
 
 @torch.no_grad()

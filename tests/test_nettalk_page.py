@@ -2,6 +2,7 @@
 
 import subprocess
 
+import numpy as np
 import pytest
 import torch
 from browser import PHONE, overflows
@@ -80,3 +81,9 @@ def test_removing_units_is_cutting_their_outputs():
     kept = torch.isin(network.biases[0], smaller.biases[0])
     assert kept.sum() == 6
     torch.testing.assert_close(smaller.logits(x), network.logits(x, [None, kept.float()]))
+
+
+def test_cliffs_at_different_steps_are_not_gradual():
+    cliffs = np.tri(10, 11)  # Their mean is a straight slope.
+    assert nettalk_damage.steepest(cliffs) == 1
+    assert nettalk_damage.steepest(cliffs.mean(0, keepdims=True)) == pytest.approx(0.1)

@@ -4,12 +4,10 @@ from typing import Annotated
 
 from torch import Tensor
 
-from mlpkit import MLP, Result
+from mlpkit import MLP, Result, co_learn, fit_virtual
 from mlpkit.data.digits import digits
 from mlpkit.experiments.few_labels import EPOCHS, RECIPE, compare
 from mlpkit.reproduce import Between, Lesson
-from mlpkit.training.colearning import co_learn
-from mlpkit.training.virtual import fit_virtual
 
 ROWS = 1200  # Labelled and unlabelled together.
 JOINT_EPOCHS = 10
@@ -31,5 +29,4 @@ def run(lesson: Lesson, hidden: Annotated[int, Between(1, 512)] = 120) -> None:
             for name, method in (("Co-learning", co_learn), ("Each on its own answers", fit_virtual))
         }
 
-    slip = "The gain is within the noise. Two networks that learn the same examples make the same mistakes."
-    compare(lesson, task, methods, hidden, "unlabelled examples can teach", slip)
+    compare(lesson, task, methods, hidden, "unlabelled examples can teach")

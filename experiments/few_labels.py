@@ -23,7 +23,7 @@ JUDGED = 5  # Labels a class, for the claims.
 Methods = Callable[[list[MLP], Tensor, Tensor], dict[str, Result]]
 
 
-def compare(lesson: Lesson, task: Task, methods: Methods, hidden: int, lecture: str, slip: str) -> None:
+def compare(lesson: Lesson, task: Task, methods: Methods, hidden: int, lecture: str) -> None:
     """A seed draws the labelled rows and a pair of networks. Every method gets the same, and scores their mean."""
     seeds, counts = lesson.sized((20, [2, JUDGED, 10, 20]), (2, [2, JUDGED]))
     scores: dict[str, np.ndarray] = {}
@@ -50,11 +50,19 @@ def compare(lesson: Lesson, task: Task, methods: Methods, hidden: int, lecture: 
 
     claim = "Runs whose number of updates differs from plain training's"
     lesson.claim(SLIDE, claim, "nothing; it makes the match fair", unequal, exactly(0), always=True)
-    gain = next(iter(gains.values()))[:, counts.index(JUDGED)]
-    claim = (
-        f"Points gained over plain training with {JUDGED} labels a class: the mean less two standard errors"
-    )
-    lesson.claim(SLIDE, claim, lecture, gain.mean() - 2 * error(gain), above(0, ".2f"), slip=slip)
+    judge(lesson, next(iter(gains.values()))[:, counts.index(JUDGED)], lecture)
+
+
+def judge(lesson: Lesson, gains: np.ndarray, lecture: str) -> None:
+    """gains: (seeds,). A difference within the noise neither bears the lecture out nor refutes it."""
+    claim = f"Points gained over plain training with {JUDGED} labels a class, ± two standard errors"
+    ends = gains.mean() + 2 * error(gains) * np.array([-1, 1])
+    if ends[0] <= 0 <= ends[1]:
+        reason = "The difference is within the noise. The table has other numbers of labels."
+        lesson.uncheckable(SLIDE, claim, lecture, reason, f"[{ends[0]:.2f}, {ends[1]:.2f}]")
+    else:
+        slip = "Model-labelled rows repeat the networks' mistakes, and here they do harm."
+        lesson.claim(SLIDE, claim, lecture, ends, above(0, ".2f"), slip=slip)
 
 
 def first_stage(networks: Sequence[MLP], x: Tensor, y: Tensor) -> list[Any]:

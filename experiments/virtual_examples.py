@@ -5,12 +5,11 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from mlpkit import MLP, Result, fit
+from mlpkit import MLP, Result, fit, fit_virtual
 from mlpkit.data.augmentation import Warps
 from mlpkit.data.digits import digits
 from mlpkit.experiments.few_labels import EPOCHS, RECIPE, compare, first_stage
 from mlpkit.reproduce import Between, Lesson
-from mlpkit.training.virtual import fit_virtual
 
 JOINT_EPOCHS = 20
 
@@ -42,8 +41,4 @@ def run(
             ),
         }
 
-    slip = (
-        "With this many labels the gain is within the noise, though others in the table show one. A network's "
-        "own labels repeat its mistakes, so they ease a lack of examples and do not solve it."
-    )
-    compare(lesson, task, methods, hidden, "a solution to too few examples", slip)
+    compare(lesson, task, methods, hidden, "a solution to too few examples")

@@ -6,9 +6,9 @@ import pytest
 import torch
 from torch import nn
 
-from mlpkit import MLP, RBF, InputError, Result, fit
-from mlpkit.training.colearning import co_learn
-from mlpkit.training.virtual import fit_virtual
+from mlpkit import MLP, RBF, InputError, Result, co_learn, fit, fit_virtual
+from mlpkit.experiments.few_labels import judge
+from mlpkit.reproduce import Experiment, Lesson
 
 GENERATOR = np.random.default_rng(0)
 X, EXTRA = (torch.from_numpy(GENERATOR.normal(size=(rows, 3))).float() for rows in (12, 40))
@@ -81,3 +81,12 @@ def test_the_manuals_example_runs():
     task = names["task"]
     for network in names["result"].networks:
         assert (network(task.x[task.validation]).argmax(1) == task.y[task.validation]).float().mean() > 0.6
+
+
+@pytest.mark.parametrize(
+    ("gain", "holds"), [(2, "true"), (0.5, "uncheckable"), (-0.5, "uncheckable"), (-2, "refuted")]
+)
+def test_only_clear_harm_refutes_the_lecture(tmp_path, gain, holds):
+    lesson = Lesson(Experiment("few", "Few labels", seconds=1), tmp_path)
+    judge(lesson, gain + np.array([-1, 1, -1, 1]), "it helps")
+    assert [claim.holds for claim in lesson.claims] == [holds]

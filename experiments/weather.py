@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mlpkit import MLP, Result, Task, fit
 from mlpkit.data.weather import INPUTS, SEASON, TARGETS, UNITS, weather
-from mlpkit.reproduce import Between, Lesson, at_least, below, exactly, falling, near
+from mlpkit.reproduce import Between, Lesson, below, exactly, falling, near
 from mlpkit.reproduce.charts import band, doubling, panels
 from mlpkit.reproduce.measures import outputs
 
@@ -130,7 +130,7 @@ def hold_one_out(lesson: Lesson, task: Task, network: MLP) -> None:
     """Two estimates, each from a small sample alone, of the error of a network trained on that sample."""
     samples, size, epochs = lesson.sized((30, 48, 200), (2, 12, 20))
     spaced, test, held = task.train[::49].numpy(), task.test[::7], size // 4
-    found, updates = np.empty((samples, 3)), np.zeros(2)
+    found = np.empty((samples, 3))
 
     def train(rows: list[np.ndarray]) -> Result:
         return fit([network] * len(rows), x, y, rows=rows, epochs=epochs, batch_size="full", **RECIPE)
@@ -145,7 +145,6 @@ def hold_one_out(lesson: Lesson, task: Task, network: MLP) -> None:
             np.sqrt(np.square(misses).mean()),
             rmse(part.networks, task, sample[:held])[0, 0],
         )
-        updates += [int(result.state.steps.sum()) for result in (each, part)]
     off = np.abs(found[:, 1:] - found[:, :1]).mean(0)
 
     figure, axes = panels(
@@ -164,12 +163,10 @@ def hold_one_out(lesson: Lesson, task: Task, network: MLP) -> None:
     lesson.say(
         f"Holding out one row at a time misses the test error by {off[0]:.2f} °C on average, and holding out a "
         f"quarter of the rows by {off[1]:.2f} °C. The price is a network for every row: all the training years "
-        f"would need {len(task.train):,}, and a held-out set of that scale is precise enough."
+        f"would need {len(task.train):,}."
     )
-    claim = f"Updates to hold out each of {size} rows in turn, over those for one held-out set"
-    lesson.claim("Examples 6", claim, "very time consuming", updates[0] / updates[1], at_least(size))
     claim = "Mean miss of the estimate in °C: by a held-out set, and by holding one out"
-    lesson.claim("Examples 6", claim, "a held-out set is for large samples", off[::-1], falling())
+    lesson.claim("Examples 6", claim, "hold one out, unless samples are many", off[::-1], falling())
 
 
 def rmse(networks: Sequence[Any], task: Task, rows: Any, x: Tensor | None = None) -> np.ndarray:

@@ -12,7 +12,7 @@ from mlpkit.diagnosis.probes import Prober
 from mlpkit.errors import InputError
 from mlpkit.predictor import load
 from mlpkit.reporting.checklist import MAX_NAMED, name_rows
-from mlpkit.reporting.report import count, cut
+from mlpkit.reporting.words import count, cut
 from mlpkit.sweeps.commands.past_run import read_trials, trusting
 from mlpkit.sweeps.config.keys import choices
 from mlpkit.sweeps.config.trials import REPEATS, Trial

@@ -11,6 +11,7 @@ import torch
 
 from mlpkit.data.crossing import Folds
 from mlpkit.data.recoding import Recoder
+from mlpkit.data.tables.encoding import TableEncoding
 from mlpkit.data.task import Task
 from mlpkit.errors import InputError
 from mlpkit.sweeps.config.flat import ALL_ROWS, AUTO, Config, section, spell
@@ -65,12 +66,11 @@ class Tasks:
         if config["task.folds"]:
             folds = self.folds(config)
             rows = len(folds.rows) - len(folds.rows) // len(folds)
-        numbers = len(getattr(task.encoding, "numeric", ()))
         return Shape(
             task.kind != "regression",
             rows,
             task.inputs,
-            numbers,
+            len(numeric_inputs(task)),
             saved.forms() if saved else (),
             task.image_shape,
         )
@@ -126,6 +126,11 @@ class Tasks:
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process loads its own."""
         return Tasks, ()
+
+
+def numeric_inputs(task: Task) -> list[int]:
+    """Those that may be cut into bins. Only a table has any."""
+    return task.encoding.numeric if isinstance(task.encoding, TableEncoding) else []
 
 
 def _omitted(config: Config) -> int | list[int] | None:

@@ -11,7 +11,7 @@ import rich.progress
 from rich.console import Console
 from rich.table import Table
 
-from mlpkit.reporting.report import count
+from mlpkit.reporting.words import count
 from mlpkit.sweeps.config.flat import Config, spell
 from mlpkit.sweeps.config.keys import copies
 from mlpkit.sweeps.ranking import Ranking, Standing

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +25,7 @@ from mlpkit.sweeps.planning.networks import (
 )
 from mlpkit.sweeps.planning.saved_model import SavedModel
 from mlpkit.sweeps.planning.stacking import Stack
+from mlpkit.sweeps.planning.tasks import numeric_inputs
 from mlpkit.sweeps.running.scoring import answers_of, figures, outcomes
 from mlpkit.sweeps.storage.checkpoints import Name
 from mlpkit.sweeps.storage.records import Row
@@ -97,8 +97,7 @@ def _seed(*numbers: int) -> int:
 def _train(members: list[Member], saved: SavedModel | None, device: str, fit: Fit, share: float) -> None:
     configs = [member.config for member in members]
     config, task = configs[0], members[0].task
-    numbers: Any = getattr(task.encoding, "numeric", ())
-    bins = Bins.learn(task.x, seen_rows(task), numbers, config[BINS]) if BINS in config else None
+    bins = Bins.learn(task.x, seen_rows(task), numeric_inputs(task), config[BINS]) if BINS in config else None
     bins, stack = saved.bins[config[PART]] if saved else bins, Stack([member.task for member in members])
     x = bins.expand(stack.x) if bins else stack.x
     module = PopulationModule(

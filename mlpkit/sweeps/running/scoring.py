@@ -8,7 +8,8 @@ from torch import Tensor
 from mlpkit.data.decoding import Coded, Values
 from mlpkit.data.task import Task
 from mlpkit.predictor import ROWS, Part
-from mlpkit.reporting.answers import actual, blended, in_units
+from mlpkit.predictor.encoded import blended
+from mlpkit.reporting.answers import actual, in_units
 from mlpkit.sweeps.config.flat import Config
 from mlpkit.sweeps.planning.networks import build_part
 from mlpkit.sweeps.planning.stacking import Stack
@@ -59,7 +60,7 @@ def score_members(
 
 @torch.no_grad()
 def answers_of(parts: Sequence[Part], task: Task, rows: Tensor) -> Tensor:
-    """`blended` for any number of rows."""
+    """`blended`, without a copy of all the rows at once."""
     total = torch.zeros(len(rows), task.width, dtype=torch.float64)
     for start in range(0, len(rows), ROWS):
         total[start : start + ROWS] = blended(parts, task.x[rows[start : start + ROWS]], task.classification)

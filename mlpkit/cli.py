@@ -15,6 +15,7 @@ from pathlib import Path
 
 from mlpkit.data.tables.options import FileOptions
 from mlpkit.errors import InputError
+from mlpkit.importing import lasting_imports
 
 Parser = argparse.ArgumentParser
 
@@ -207,13 +208,15 @@ def _train(words: list[str]) -> int:
 
 
 def _rerun(args: argparse.Namespace) -> int:
-    from mlpkit.sweeps.commands.rerun import rerun
+    with lasting_imports():
+        from mlpkit.sweeps.commands.rerun import rerun
 
     return int(rerun(args.folder, args.trial, args.out, args.device, args.trust).failed)
 
 
 def _predict(args: argparse.Namespace) -> int:
-    from mlpkit.answering import predict
+    with lasting_imports():
+        from mlpkit.answering import predict
 
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -222,16 +225,18 @@ def _predict(args: argparse.Namespace) -> int:
 
 
 def _evaluate(args: argparse.Namespace) -> int:
-    from mlpkit.answering import evaluate
+    with lasting_imports():
+        from mlpkit.answering import evaluate
 
     print(evaluate(args.model, args.file, args.target, _file_options(args)), flush=True)
     return 0
 
 
 def _export(args: argparse.Namespace) -> int:
-    from mlpkit.answering import check_spared
-    from mlpkit.export import export
-    from mlpkit.predictor import load
+    with lasting_imports():
+        from mlpkit.answering import check_spared
+        from mlpkit.export import export
+        from mlpkit.predictor import load
 
     check_spared(args.file, args.model, [])
     export(load(args.model), args.file)

@@ -16,9 +16,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from benchmarks.report import print_header, print_row, print_setting
 from mlpkit import cli
+from mlpkit.data.decoding import Values
 from mlpkit.data.task import Task
 from mlpkit.data.weather import TARGETS, UNITS, weather
 
@@ -30,8 +32,9 @@ MOST_TREES, PATIENCE = 3000, 60
 
 def rmse(task: Task, part: str, outputs: np.ndarray) -> np.ndarray:
     """outputs: (..., the part's rows, 4), standardised -> (..., 4), in the targets' units."""
-    errors = outputs - task.y[_rows(task, part)].numpy()
-    return np.sqrt(np.square(errors, dtype=float).mean(-2)) * getattr(task.decoding, "scale", 1)
+    assert isinstance(task.decoding, Values) and task.values is not None
+    forecasts = task.decoding.decode(torch.from_numpy(outputs))  # Within the same limits as mlpkit's.
+    return np.sqrt(np.square(forecasts - task.values[_rows(task, part)]).mean(-2))
 
 
 def persistence(task: Task, part: str, seeds: int) -> np.ndarray:

@@ -190,6 +190,8 @@ def test_a_saved_model_forecasts_from_files_up_to_their_last_hour(tmp_path, caps
     folder = write_stations(tmp_path / "knmi")
     wanted = model.predict(read_hours(folder).inputs)
     assert np.array_equal(load(file).predict(folder), wanted)
+    low, high = load(file).decoding.decode(torch.tensor([[-1e6] * 4, [1e6] * 4]))
+    assert (low[0] < 0, *low[1:], high[2]) == (True, 0, 0, 0, 8)
 
     assert main(["predict", str(file), *map(str, folder.iterdir())]) == 0
     rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))

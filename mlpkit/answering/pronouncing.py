@@ -14,7 +14,7 @@ from mlpkit.reporting.predictions import Columns
 
 WORDS = 2048  # In a batch.
 SILENT = "-"
-_FILE_NAME = re.compile(r"(?i).*\.(txt|text|md|csv)|[.~]*/\S*")
+_FILE_NAME = re.compile(r"(?i).*\.(txt|text|md|csv|pdf|docx?|odt|rtf|html?)|[.~]*/\S*")
 
 
 def pronounced(model: Predictor, inputs: Sequence[Path], encoding: str | None) -> Iterator[Columns]:
@@ -40,6 +40,8 @@ def _text(given: Path, encoding: str | None) -> str:
     from mlpkit.data.tables.delimited import find_encoding, open_text
 
     if not os.path.isfile(given):  # noqa: PTH113  Path raises on a long name.
+        if os.path.isdir(given) and _FILE_NAME.fullmatch(str(given)):  # noqa: PTH112
+            raise InputError(f"{given} is a folder. Give a text file.")
         if _FILE_NAME.fullmatch(str(given)):
             raise InputError(f"There is no file {given}.")
         return str(given)

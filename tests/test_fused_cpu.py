@@ -159,6 +159,13 @@ def test_a_team_gives_the_bits_of_one_thread(build, loss, optimizer, batch_size,
     same_bits(outcome(engine, span), alone)
 
 
+def test_a_full_batch_is_summed_alike_beside_a_longer_one():
+    (population, recipe, examples), span = job(MLP([9, 7, 3]), batch_size=129, rows=129, dtype=torch.float32)
+    beside = outcome(CpuEngine(population, recipe, examples), span)
+    alone = CpuEngine(population, dataclasses.replace(recipe, batch_size=128), examples)
+    same_bits(outcome(alone, part(span, slice(1, 2))), tuple(tensor[1:] for tensor in beside))
+
+
 def test_only_wide_batches_get_a_team():
     def most_parts(sizes, batch_size):
         return CpuEngine(*job(MLP(sizes), batch_size=batch_size, rows=256)[0]).training.most_parts

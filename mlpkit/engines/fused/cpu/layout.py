@@ -27,7 +27,7 @@ WINDOW = 1024  # Rows put in order at once.
 SOON = 40  # Rows between asking memory for one and using it.
 # Of the widest layer: a tile's rows, and those that go through the network together.
 TILE_BYTES, CHUNK_BYTES = 2**21, 2**17
-SLAB = 64  # Rows whose gradient is summed in registers.
+SLAB = 64  # Rows whose gradient is summed in registers. No run is longer.
 X, TARGETS, WEIGHT, LABELS, STARTS, COLUMNS = range(6)  # The rows of `job.examples`.
 BY_ROW = ("values", "deltas", "kept", "passed")  # A layer's matrices with a row for each example.
 SCORING_TILE = 48
@@ -51,7 +51,7 @@ def job_type(real: np.dtype) -> np.dtype:
     return _record(
         examples=(np.uint64, "examples lists"),
         lookahead=(np.uint64, "momenta responses overlaps by_weights by_momenta past scaled"),
-        sizes=(np.int64, "depth plane tile chunk slab parts run narrow batch_size most_unshuffled"),
+        sizes=(np.int64, "depth plane tile chunk parts run narrow batch_size most_unshuffled"),
         choices=(np.int64, "optimizer cross_entropy classifying learning far weighted fields"),
         exact=(np.float64, "exact_beta2 epsilon"),
         tile=(np.int64, "at position rows phase action carried"),
@@ -133,7 +133,6 @@ class Layout:
         job["chunk"] = max(CHUNK_BYTES // widest // 12, 2) * 12
         job["batch_size"] = recipe.batch_size if learning else min(most, SCORING_TILE)
         job["tile"] = min(job["batch_size"], most)
-        job["slab"] = -(-job["tile"] // -(-job["tile"] // SLAB))
         # Within one batch, order matters only to dropout, and memory is quicker to read in order.
         job["most_unshuffled"] = np.iinfo(np.int64).max
         if learning and recipe.shuffle:
@@ -145,7 +144,7 @@ class Layout:
         self.most_parts = 1 if job["run"] else largest_team(network.sizes, batch_size, tile, learning)
         if sparse and isinstance(network, MLP) and layers["transposed"][1]:
             layers["sparse"][1] = True
-            job["lists"] = self._matrix(layers["units"][0], max(job["slab"], job["run"]) + 1)
+            job["lists"] = self._matrix(layers["units"][0], SLAB + 1)
         for layer in layers:
             for name in BY_ROW:
                 same = name == "passed" and not layer["drop_below"]

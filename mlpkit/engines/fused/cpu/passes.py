@@ -7,7 +7,7 @@ from functools import partial
 
 from mlpkit.engines import chance
 from mlpkit.engines.fused.cpu import lookahead, products, sparse, team, units, updates
-from mlpkit.engines.fused.cpu.layout import BY_ROW, GATHER, GAUSSIAN, LABELS, SOON, TARGETS, WEIGHT, X
+from mlpkit.engines.fused.cpu.layout import BY_ROW, GATHER, GAUSSIAN, LABELS, SLAB, SOON, TARGETS, WEIGHT, X
 from mlpkit.engines.fused.cpu.staging import (
     Count,
     Record,
@@ -126,7 +126,7 @@ def _take_part(job: Record, inputs: Record, order: Address, part: Value) -> None
                 _through(job, inputs, order + start, job.position + start, value(0), count)
                 _move_rows(job, inputs, -start)
             continue
-        for start, count in pieces(rows * job.learning, job.slab):
+        for start, count in pieces(rows * job.learning, SLAB):
             action = where(start + count < rows, GATHER, job.action)
             _move_rows(job, inputs, start)
             _learn(job, inputs, order + start, part, value(0), count, action, job.carried | start)

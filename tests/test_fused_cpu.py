@@ -97,7 +97,8 @@ def same_bits(found, wanted):
 
 
 @pytest.fixture
-def threads():
+def threads(monkeypatch):
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.REST", 0)  # Keep teams, even on a crowded machine.
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)

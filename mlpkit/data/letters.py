@@ -15,7 +15,6 @@ from torch import Tensor
 
 from mlpkit.data.encoding import Reading
 from mlpkit.data.phonemes import PHONEMES, STRESSES, places
-from mlpkit.data.pronunciations import read_entries
 from mlpkit.errors import InputError, check_count
 
 SYMBOLS = " ,." + ascii_lowercase
@@ -59,6 +58,8 @@ class Letters:
 
     def read(self, paths: Sequence[Path], labelled: bool = True) -> Reading:
         """Files in the dictionary's form, which always hold the right answers."""
+        from mlpkit.data.pronunciations import read_entries  # It brings pandas, which every model would wait for.
+
         spelled, phonemes, stresses = zip(
             *(entry for path in paths for entry in read_entries(path)), strict=True
         )

@@ -11,7 +11,7 @@ from mlpkit.engines.fused.cpu import sparse, team
 from mlpkit.engines.fused.cpu.kernel import compiled
 from mlpkit.engines.fused.cpu.layout import ADAM, SGD, Layout, Memory, alone, apart
 from mlpkit.engines.span import Examples, Recipe, Rows, Span
-from mlpkit.networks import Population
+from mlpkit.networks import MLP, Population
 from mlpkit.networks.network import cut
 
 NEAR_BYTES = 2**18  # More data than this is not in a core's own cache.
@@ -27,7 +27,7 @@ class CpuEngine:
         self.reach = _array(population.connected(examples.x.new_ones(population.size)))
         self.resting = 0
         self.kernel = compiled(x.dtype)
-        index = None if recipe.augmented else sparse.index(x)
+        index = sparse.index(x) if isinstance(population.template, MLP) and not recipe.augmented else None
         self.examples += index or ()
         self.training, self.scoring = (
             Layout(population, recipe, x.dtype, learning, sparse=bool(index)) for learning in (True, False)

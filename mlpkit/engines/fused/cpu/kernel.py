@@ -42,7 +42,7 @@ def _define(version: str) -> Callable[..., None]:
         if job.fields:
             passes.load(job, inputs, REACH, reach)
         while True:
-            member = passes.claim(job, counter, 1)
+            member = passes.claim(job, counter)
             if member >= len(weights):
                 return
             rows, count = table[chosen[member]], counts[chosen[member]]

@@ -142,7 +142,7 @@ class Layout:
             self._look_ahead(job, layers[0], layers[1])
         batch_size, tile = int(job["batch_size"]), int(job["tile"])
         self.most_parts = 1 if job["run"] else largest_team(network.sizes, batch_size, tile, learning)
-        if sparse and isinstance(network, MLP) and layers["transposed"][1]:
+        if sparse and layers["transposed"][1]:
             layers["sparse"][1] = True
             job["lists"] = self._matrix(layers["units"][0], SLAB + 1)
         for layer in layers:

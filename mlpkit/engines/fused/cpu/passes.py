@@ -37,9 +37,9 @@ from mlpkit.engines.fused.cpu.values import (
 
 
 @staged
-def claim(job: Record, counter: Address, step: Value) -> Value:
-    """Add to a counter that the threads share, and give what it was."""
-    return Value(now.builder.atomic_rmw("add", counter.ir, step.ir, "monotonic"))
+def claim(job: Record, counter: Address) -> Value:
+    """Add 1 to a counter that the threads share, and give what it was."""
+    return Value(now.builder.atomic_rmw("add", counter.ir, value(1).ir, "monotonic"))
 
 
 @staged

@@ -13,8 +13,8 @@ from mlpkit.data.table import table
 from mlpkit.data.task import Task
 from mlpkit.networks import MLP
 from mlpkit.predictor import Part, Predictor
+from mlpkit.predictor.encoded import blended
 from mlpkit.reporting import linear
-from mlpkit.reporting.answers import blended
 from mlpkit.reporting.charts import Axis
 from mlpkit.reporting.effects import effects
 from mlpkit.reporting.importance import MAX_COLUMNS, MOST_ROWS, importance

@@ -2,21 +2,17 @@
 places in coded labels (rows, labels).
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mlpkit.data.decoding import Classes, Coded, Values
-from mlpkit.data.encoding import Numbers, first_guess
+from mlpkit.data.decoding import Coded, Values
+from mlpkit.data.encoding import first_guess
 from mlpkit.data.task import Task
 from mlpkit.errors import InputError
-from mlpkit.networks.network import OUTPUTS
-from mlpkit.networks.population import logits_of
-from mlpkit.predictor import Part, Predictor, probabilities
+from mlpkit.predictor import Predictor
+from mlpkit.predictor.encoded import blended
 
 
 def held_out(task: Task) -> tuple[str, Tensor]:
@@ -36,28 +32,15 @@ def in_units(task: Task, answers: Tensor, rows: Tensor) -> np.ndarray:
     return (task.decoding.nearest(answers) if isinstance(task.decoding, Coded) else answers).numpy()
 
 
+@torch.no_grad()
 def predicted(model: Predictor, task: Task, x: Tensor) -> np.ndarray:
     """x: (rows, inputs), encoded as `task.x` is."""
     if model.decoding != task.decoding or any(part.encoding != task.encoding for part in model.parts):
         raise InputError("The model and the task encode their data differently. Give the task it trained on.")
-    # A task keeps no raw inputs, so the model's networks get an encoding that changes nothing.
-    unchanged = Numbers(tuple(map(str, range(task.inputs))), (0.0,) * task.inputs, (1.0,) * task.inputs)
-    parts = [replace(part, encoding=unchanged) for part in model.parts]
-    if task.classification:
-        return Predictor(parts, Classes(tuple(range(len(task.decoding.names))))).predict(x)
-    if isinstance(task.decoding, Coded):
-        return task.decoding.nearest(Predictor(parts, task.decoding).outputs(x)).numpy()
-    return Predictor(parts, task.decoding).predict(x).reshape(len(x), -1) + first_guess(task.encoding, x)
-
-
-def blended(parts: Sequence[Part], x: Tensor, classification: bool) -> Tensor:
-    """The weighted mean of probabilities: (rows, classes), or of encoded values: (rows, outputs)."""
-    total = torch.zeros((), dtype=torch.float64)
-    for part in parts:
-        logits = logits_of(part.network, x.to(next(part.network.parameters()).dtype)).double()
-        answers = probabilities(logits, part.output) if classification else OUTPUTS[part.output](logits)
-        total = total + part.weight * answers
-    return total / sum(part.weight for part in parts)
+    answers = blended(model.parts, x, task.classification)
+    if isinstance(task.decoding, Values):
+        return task.decoding.decode(answers) + first_guess(task.encoding, x)
+    return (task.decoding.nearest(answers) if isinstance(task.decoding, Coded) else answers.argmax(1)).numpy()
 
 
 def targets_of(task: Task, rows: Tensor) -> Tensor:

@@ -9,7 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.plugins.hparams import api_pb2, metadata
+from tensorboard.compat.proto.types_pb2 import DT_FLOAT
+from tensorboard.plugins.hparams import api_pb2
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from mlpkit.reporting.curves import Curves, curve_events, over_seeds, scalar_event
@@ -53,7 +54,7 @@ def write_settings(folder: Path, settings: Iterable[Setting], each_seed: bool = 
         # The dot sorts these before the curves in the HParams table, and after them on the other pages.
         final = {f"mean.final/{key}": value for key, value in setting.metrics.items() if value is not None}
         epochs = max(map(len, series.values()), default=0)
-        session = _session(name, row, failed=all(setting.diverged), now=now)
+        session = _session(row, failed=all(setting.diverged), now=now)
         EventFile(folder / name, [*curve_events(series), scalar_event(final, epochs, now), session])
     seeds = ((setting, index) for setting in shown for index in range(len(setting.seeds)))
     for setting, index in islice(seeds, MAX_SEED_RUNS if each_seed else 0):
@@ -80,7 +81,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _session(name: str, row: Mapping[str, object], failed: bool, now: float) -> Event:
+def _session(row: Mapping[str, object], failed: bool, now: float) -> Event:
     """A run's own values and status. An experiment summary would hide the columns of any other sweep."""
     start, end = HParamsPluginData(), HParamsPluginData()
     start.session_start_info.start_time_secs = end.session_end_info.end_time_secs = now
@@ -93,8 +94,11 @@ def _session(name: str, row: Mapping[str, object], failed: bool, now: float) -> 
             start.session_start_info.hparams[key].number_value = value
     end.session_end_info.status = api_pb2.STATUS_FAILURE if failed else api_pb2.STATUS_SUCCESS
     event = Event(wall_time=now)
-    for tag, data in ((metadata.SESSION_START_INFO_TAG, start), (metadata.SESSION_END_INFO_TAG, end)):
-        event.summary.value.add(
-            tag=tag, metadata=metadata.create_summary_metadata(data), tensor=metadata.NULL_TENSOR
-        )
+    # The plug-in's `metadata` module does the same, but imports 200 others, which takes a tenth of a second.
+    for name, data in (("start", start), ("end", end)):
+        entry = event.summary.value.add(tag=f"_hparams_/session_{name}_info")
+        entry.metadata.plugin_data.plugin_name = "hparams"
+        entry.metadata.plugin_data.content = data.SerializeToString()
+        entry.tensor.dtype = DT_FLOAT
+        entry.tensor.tensor_shape.dim.add(size=0)
     return event

@@ -5,6 +5,8 @@ import struct
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from mlpkit.reporting.words import cut
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -30,11 +32,7 @@ def plain() -> dict[str, Any]:
 
 def label(name: object, longest: int = 24) -> str:
     """`name` on one line, cut in the middle if long. A character that no font has becomes its escape."""
-    text = "".join(
-        letter if letter.isprintable() and _drawable(letter) else ascii(letter)[1:-1] for letter in str(name)
-    )
-    half = longest // 2
-    return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
+    return cut(name, longest, _drawable)
 
 
 def png(figure: "Figure") -> bytes:
@@ -62,6 +60,6 @@ def _fonts() -> tuple[str, ...]:
 def _drawable(letter: str) -> bool:
     from matplotlib.font_manager import FontProperties, findfont, get_font
 
-    return any(
+    return letter.isprintable() and any(
         get_font(findfont(FontProperties(family=[name]))).get_char_index(ord(letter)) for name in _fonts()
     )

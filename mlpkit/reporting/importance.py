@@ -12,7 +12,8 @@ from mlpkit.data.decoding import Coded, Values
 from mlpkit.data.encoding import first_guess
 from mlpkit.data.task import Task
 from mlpkit.predictor import Predictor
-from mlpkit.reporting.answers import blended, held_out, targets_of
+from mlpkit.predictor.encoded import blended
+from mlpkit.reporting.answers import held_out, targets_of
 
 MAX_COLUMNS = 24
 PATCHES = 6  # Along each side of a picture.
@@ -76,9 +77,10 @@ def importance(model: Predictor, task: Task) -> Importance | None:
     def judged(given: Tensor) -> tuple[Tensor, float]:
         """Each row's squared error, and the score."""
         answers = blended(model.parts, given, task.classification)
-        answers = (answers + wanted.new_tensor(first_guess(task.encoding, given)) / scale).view(
-            -1, *wanted.shape
-        )
+        if isinstance(decoding, Values):
+            values = torch.from_numpy(decoding.decode(answers) + first_guess(task.encoding, given))
+            answers = (values - values.new_tensor(decoding.mean)) / scale
+        answers = answers.view(-1, *wanted.shape)
         squares = (answers - wanted).square().mean(0)
         if isinstance(decoding, Values):
             score = (squares * scale.square()).mean().sqrt()

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlpkit.data.decoding import Classes, Coded, Decoding
 from mlpkit.data.encoding import Baseline
+from mlpkit.reporting.words import amount, cut
 
 MATRIX_CLASSES = 20  # With more, a confusion matrix is too wide to read.
 LISTED_CLASSES = 40
@@ -19,7 +20,7 @@ class Confusion:
     """
 
     def __init__(self, names: Sequence[object], majority: int | None = None) -> None:
-        self.names, self.majority = [_printable(name) for name in names], majority
+        self.names, self.majority = [cut(name, NAME_WIDTH) for name in names], majority
         self.counts = np.zeros((len(names), len(names)), np.int64)
 
     def add(self, actual: np.ndarray, answers: np.ndarray, _: Baseline | None = None) -> None:
@@ -81,7 +82,7 @@ class Errors:
     """Sums regression errors a batch at a time. Unless given a baseline, it takes `mean`, one a target."""
 
     def __init__(self, names: Sequence[str], mean: Sequence[float]) -> None:
-        self.names, self.mean = [_printable(name) for name in names], np.array(mean)
+        self.names, self.mean = [cut(name, NAME_WIDTH) for name in names], np.array(mean)
         self.rows, self.baseline = 0, "the training mean"
         self.sums = np.zeros((3, 3, len(names)))  # (model, baseline or mean, power or sign, targets)
 
@@ -102,7 +103,7 @@ class Errors:
             for who, title in enumerate([name, f"  baseline: {self.baseline}"]):
                 varies = variance[target] > 1e-12 * square[2, target]
                 r2 = f"{1 - square[who, target] / variance[target]:.3f}" if varies else "-"
-                table.append([title, _amount(absolute[who, target]), _amount(square[who, target] ** 0.5), r2])
+                table.append([title, amount(absolute[who, target]), amount(square[who, target] ** 0.5), r2])
         return _aligned(table)
 
 
@@ -115,15 +116,6 @@ def judge(decoding: Decoding, majority: int | None = None) -> Judgement:
     if isinstance(decoding, Classes):
         return Confusion(decoding.names, majority)
     return Errors(decoding.names, decoding.mean)
-
-
-def _amount(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= value < 1e15 else f"{value:.4g}"
-
-
-def _printable(name: object) -> str:
-    """Control characters in a user's labels must not reach a terminal."""
-    return "".join(c if c.isprintable() else "?" for c in str(name)[:NAME_WIDTH])
 
 
 def _aligned(table: list[list[str]]) -> str:

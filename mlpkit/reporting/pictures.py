@@ -10,7 +10,8 @@ from PIL import Image
 from mlpkit.data.pixels import Bits
 from mlpkit.data.task import Task
 from mlpkit.predictor import Predictor
-from mlpkit.reporting.answers import blended, held_out
+from mlpkit.predictor.encoded import blended
+from mlpkit.reporting.answers import held_out
 from mlpkit.reporting.figures import sample
 from mlpkit.reporting.importance import FEWEST_ROWS, WORK, Importance, row_cost
 

@@ -19,15 +19,13 @@ from mlpkit.reporting.importance import Importance, importance
 from mlpkit.reporting.noise import Comparison, compare
 from mlpkit.reporting.page import TEMPLATES, render
 from mlpkit.reporting.pictures import Gallery, gallery, importance_map
+from mlpkit.reporting.words import count, cut, show, title_of
 
 MAX_CONTESTS = 12
 MAX_MODELS = 4
 MAX_LISTED = 20
 MAX_CURVES = 4
 MAX_KEYS = 24
-LONGEST_TEXT = 80
-METRICS = {"accuracy": "accuracy", "loss": "loss", "rmse": "RMSE", "r2": "R²"}
-PARTS = {"train": "training", "val": "validation", "test": "test"}
 
 
 @dataclass(frozen=True)
@@ -133,30 +131,3 @@ class Report:
         words = {"show": show, "title_of": title_of, "count": count, "cut": cut, "brief": brief}
         limits = {"MAX_KEYS": MAX_KEYS, "MAX_MODELS": MAX_MODELS, "COLOURS": COLOURS}
         return render(TEMPLATES / "report.html", report=self, Axis=Axis, **words, **limits)
-
-
-def show(metric: str, value: float | None) -> str:
-    if value is None or math.isnan(value):
-        return "n/a"
-    if metric.endswith("accuracy"):
-        return f"{value:.1%}"
-    if metric.endswith("r2") and abs(value) < 10:
-        return f"{value:z.3f}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
-
-
-def title_of(metric: str) -> str:
-    """`val_r2` is "validation R²"."""
-    part, name = metric.split("_")
-    return f"{PARTS[part]} {METRICS[name]}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def cut(value: object, longest: int = LONGEST_TEXT) -> str:
-    """A user's words, cut in the middle if long. Characters that steer the text become their escapes."""
-    text, half = str(value), longest // 2
-    text = text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

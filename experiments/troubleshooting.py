@@ -16,6 +16,7 @@ from mlpkit.reproduce.charts import panels
 
 HEALTHY: Any = {"optimizer": "sgd", "lr": 0.02, "batch_size": 1, "epochs": 100}
 HELD, WRONG = 100, 10
+FIRST_SEED = 200  # The checks' limits were settled on lower ones.
 SHORT = {"healthy": "Healthy", "examples": "Too few examples", "coverage": "Poor coverage"}
 
 
@@ -74,7 +75,7 @@ def planted(plant: Plant, seed: int) -> Case:
 
 
 def run(lesson: Lesson) -> None:
-    seeds = range(lesson.sized(20, 1))
+    seeds = range(FIRST_SEED, FIRST_SEED + lesson.sized(20, 1))
     cases = {name: [planted(plant, seed) for seed in seeds] for name, plant in PLANTS.items()}
     found = {
         name: [{check.name: check for check in diagnose(case) if check.found} for case in own]
@@ -83,7 +84,8 @@ def run(lesson: Lesson) -> None:
     lesson.say(
         "The lecture lists what to try when a network will not learn, and `mlpkit diagnose` carries that list out. "
         "Here a 2-10-1 network learns y = sin 2a + b from 400 rows, one at a time at a rate of 0.02. Then one thing "
-        f"at a time is spoiled, on each of {len(seeds)} seeds, and the checklist is not told which."
+        f"at a time is spoiled, on each of {len(seeds)} seeds, and the checklist is not told which. Its limits "
+        "were settled on other seeds of these same faults, so it may do less well on faults of other kinds."
     )
     figure, axes = panels("What each fault does to the learning curves", len(PLANTS), "Epoch", "Loss", rows=2)
     for own, (name, (case, *_)) in zip(axes, cases.items(), strict=True):
@@ -91,7 +93,9 @@ def run(lesson: Lesson) -> None:
             own.semilogy(np.arange(len(case.curves[curve])) + 1, case.curves[curve], lw=1, label=label)
         own.set(title=SHORT.get(name) or TITLES[name], ylim=(3e-4, 30))
     axes[0].legend()
-    lesson.figure("curves", figure, "Seed 0. The curves alone do not tell every fault from the others.")
+    lesson.figure(
+        "curves", figure, "The first seed. The curves alone do not tell every fault from the others."
+    )
 
     rows, faults = [], [name for name in PLANTS if name != "healthy"]
     hits = {name: [own[name] for own in found[name] if name in own] for name in faults}

@@ -9,16 +9,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 import yaml
 from browser import PHONE, overflows
 from PIL import Image
-from sweeping import contents, facts, in_empty_folder, run, sweep, table, train  # noqa: F401
+from sweeping import contents, facts, in_empty_folder, run, sweep, table  # noqa: F401
 
+from mlpkit import MLP, Task, fit
 from mlpkit.cli import main
+from mlpkit.diagnosis import Case, Curves, read_curves
+from mlpkit.diagnosis.conflicts import conflicts
+from mlpkit.diagnosis.probes import Prober
 
-ONE = "task=table task.path=data.csv task.target=y ensemble=false"
+ONE = "task=table task.path=data.csv task.target=y ensemble=false model.hidden=32 train.epochs=60"
 TANH = "model.activation=tanh model.hidden=10"
-SGD = f"{ONE} optim=sgd optim.schedule=constant"
+STEADY = "optim.schedule=constant"
+SGD = f"{ONE} optim=sgd {STEADY} train.epochs=150"
 
 
 def blobs(rows=300, inputs=2, apart=4.0):
@@ -37,14 +43,22 @@ def wave(rows=300, noise=0.05):
 
 def trained(frame, line, **options):
     frame.to_csv("data.csv", index=False)
-    return run(line, **options)[0]
+    return run(shlex.join({word.partition("=")[0]: word for word in shlex.split(line)}.values()), **options)[
+        0
+    ]
 
 
-def quickly(frame, line, out="out"):
-    """As `trained`, without the time that Hydra takes, and so with no config.yaml."""
+def quickly(frame, line, *more, out="out"):
+    """As `trained`, without the time that Hydra takes, and so with no config.yaml. Later words win."""
     frame.to_csv("data.csv", index=False)
-    pairs = (word.split("=") for word in line.split())
-    return sweep(out, **{key: yaml.safe_load(value) for key, value in pairs})[0]
+    pairs = (word.split("=") for word in [*line.split(), *more])
+    # In YAML, 1e-05 is text.
+    grid = {key: [float(value) if "e-" in value else yaml.safe_load(value)] for key, value in pairs}
+    return sweep(out, **grid)[0]
+
+
+def tried(finding):
+    return shlex.split(re.search("Try: (.*)", finding)[1])
 
 
 @pytest.fixture
@@ -62,7 +76,7 @@ def diagnose(capsys):
 
 def remedied(finding):
     """The results of the run, repeated with the finding's overrides."""
-    return run("out/config.yaml", *shlex.split(re.search("Try: (.*)", finding)[1]), out="again")[0]
+    return run("out/config.yaml", *tried(finding), out="again")[0]
 
 
 def lines(finding):
@@ -77,11 +91,15 @@ NOISE = blobs(100, 60, 0).drop(columns="y").add_prefix("noise")
 UNDECAYED = f"{ONE} optim.weight_decay=0"
 # The data, the run, and the share of its validation loss that the remedy must get under.
 FAULTS = {
-    "Oscillating error": (wave(), f"{UNDECAYED} {TANH} optim.lr=1 optim.schedule=constant", 0.5),
-    "Too high a rate": (wave(), f"{ONE} optim.lr=0.5 optim.schedule=constant train.epochs=50", 0.5),
+    "Oscillating error": (wave(), f"{UNDECAYED} {TANH} {STEADY} optim.lr=1 train.epochs=auto", 0.5),
+    "Too high a rate": (wave(), f"{ONE} {STEADY} optim.lr=0.5 model.hidden=[64,64]", 0.5),
     "Saturated hidden units": (wave(), f"{UNDECAYED} {TANH} optim.lr=5", 0.5),
     "Too few examples for the weights": (wave(100).join(NOISE), f"{UNDECAYED} task.validation=0.3", 0.95),
-    "Overfitting": (wave(120, 1.0), f"{UNDECAYED} train.epochs=600 task.validation=0.4", 0.8),
+    "Overfitting": (
+        wave(120, 1.0),
+        f"{UNDECAYED} model.hidden=[64,64] train.epochs=300 task.validation=0.4",
+        0.8,
+    ),
     "Underfitting": (wave(), f"{ONE} {TANH} optim.lr=0.00001", 0.5),
 }
 
@@ -90,12 +108,14 @@ FAULTS = {
 def test_a_planted_fault_is_found_and_its_override_helps(title, diagnose):
     frame, line, share = FAULTS[title]
     before = quickly(frame, line)
-    words = shlex.split(re.search("Try: (.*)", diagnose()[1][title])[1])
-    assert float(run(line, *words, out="again")[0]["val_loss"]) < share * float(before["val_loss"])
+    after = quickly(frame, line, *tried(diagnose()[1][title]), out="again")
+    assert float(after["val_loss"]) < share * float(before["val_loss"])
 
 
-@pytest.mark.parametrize("model", ["", "model=rbf", "ensemble=true train.inner_folds=2"])
-@pytest.mark.parametrize("frame", [blobs(), wave()], ids=["classes", "values"])
+@pytest.mark.parametrize(
+    ("frame", "model"),
+    [(blobs(), ""), (wave(), ""), (wave(), "model=rbf"), (blobs(), "ensemble=true train.inner_folds=2")],
+)
 def test_a_healthy_run_has_no_finding_and_its_folder_is_only_read(frame, model, diagnose):
     quickly(frame, f"{ONE} train.epochs=40 {model}")
     before = contents("out")
@@ -110,12 +130,51 @@ def test_wrong_targets_are_named_by_line_but_never_a_test_row(kind, diagnose):
     frame, planted = blobs(apart=6) if kind == "classes" else wave(), np.arange(5, 300, 19)
     wrong = frame.y[planted].map({"yes": "no", "no": "yes"}) if kind == "classes" else frame.y[planted] + 5
     frame.loc[planted, "y"] = wrong
-    trained(frame, UNDECAYED)
+    before = quickly(frame, UNDECAYED)
     finding = diagnose()[1]["Conflicting examples"]
     assert set(planted + 2) & lines_tested()
     assert lines(finding) == set(planted + 2) - lines_tested()
-    assert float(remedied(finding)["train_loss"]) < 0.2 * float(table("out/results.csv")[0]["train_loss"])
+    after = quickly(frame, UNDECAYED, *tried(finding), out="again")
+    assert float(after["train_loss"]) < 0.2 * float(before["train_loss"])
     assert "Conflicting examples" not in diagnose(out="again")[1]
+
+
+def pruned(x, y):
+    task, recipe = Task.from_arrays(x, y), {"lr": 0.01, "epochs": 30}
+    network = MLP([task.inputs, 16, 1], "relu", "sigmoid" if task.classification else "linear")
+    result = fit(network, task.x, task.y, rows=task.train, validation_rows=task.validation, **recipe)
+    case = Case.of(task, network, result, may_omit=True, **recipe)
+    return case, conflicts(case, Prober(case), {})
+
+
+@pytest.mark.parametrize("kind", ["rare class", "mostly zero", "long tail"])
+def test_targets_that_are_unevenly_spread_are_no_conflict(kind):
+    generator = np.random.default_rng(0)
+    x, size = generator.normal(size=(1000, 4)), generator.normal(size=1000)
+    rare = generator.random(1000) < 1 / (1 + np.exp(3 - x[:, 0]))
+    y = {"rare class": rare, "mostly zero": rare * (10 + size), "long tail": np.exp(1.4 * size)}[kind]
+    check = pruned(x, y)[1]
+    assert not check.found
+    assert "spread so unevenly" in check.evidence
+
+
+def test_omitting_rows_is_scored_in_the_same_units_as_keeping_them():
+    frame = wave()
+    frame.loc[:9, "y"] += 30
+    case, check = pruned(frame[["x0", "x1"]].to_numpy(), frame.y.to_numpy())
+    figures = re.findall(r"-?\d+\.\d+(?:e-\d+)?", Prober(case).remedy(list(check.options)).effect)
+    after, before, loss_after, loss_before = map(float, figures)
+    assert loss_after / loss_before == pytest.approx((1 - after) / (1 - before), rel=0.05)
+
+
+def test_checks_that_the_curves_cannot_bear_out():
+    def verdicts(**history):
+        return {check.name: check.verdict for check in read_curves(Curves(history, {}), 99, 99, "", 0.7)}
+
+    assert set(verdicts().values()) == {"skipped"}
+    falling, rising = torch.linspace(0.6, 0.1, 20), torch.linspace(0.6, 40, 20)
+    assert verdicts(train_loss=falling, val_loss=rising)["overfitting"] == "found"
+    assert verdicts(train_loss=100 * falling, val_loss=rising)["overfitting"] == "passed"
 
 
 def test_rows_that_are_not_covered(diagnose):
@@ -142,9 +201,11 @@ def test_test_rows_change_nothing(diagnose):
 
 
 def test_rbf_units_that_reach_no_row(diagnose):
-    before = trained(wave(), f"{ONE} model=rbf model.width=0.003")
+    before = quickly(wave(), line := f"{ONE} model=rbf model.width=0.003")
     finding = diagnose()[1]["Saturated hidden units"]
-    assert float(remedied(finding)["val_loss"]) < 0.2 * float(before["val_loss"])
+    assert float(quickly(wave(), line, *tried(finding), out="again")["val_loss"]) < 0.2 * float(
+        before["val_loss"]
+    )
 
 
 def test_a_diverged_run_and_the_command_that_mends_it(diagnose):
@@ -158,7 +219,7 @@ def test_a_diverged_run_and_the_command_that_mends_it(diagnose):
     "axis", ["optim.lr=0.01,0.7", "'optim.lr=interval(0.6,0.8)' hydra.sweeper.n_trials=2"]
 )
 def test_a_sweep_gives_its_chosen_trial_or_one_that_is_named(axis, diagnose):
-    trained(wave(), f"-m {ONE} optim.schedule=constant train.epochs=50 {axis} seed=0,1")
+    trained(wave(), f"-m {ONE} {STEADY} {axis} seed=0,1")
     rows = table("out/results.csv")
     assert diagnose()[0].startswith(f"Trial {facts()['chosen'][0]} of out")
     worst = max(rows, key=lambda row: float(row["val_loss"]))
@@ -233,8 +294,7 @@ def test_help_does_not_wait_for_torch():
 
 def test_the_report_has_the_quick_checks(visit):
     frame = blobs().replace({"yes": "<b>yes</b>"})
-    pd.concat([frame, frame[:8:2].assign(y="<b>yes</b>")]).to_csv("data.csv", index=False)
-    assert train(f"{ONE} task.test=0 tensorboard=none out=out") == 0
+    quickly(pd.concat([frame, frame[:8:2].assign(y="<b>yes</b>")]), f"{ONE} task.test=0 report=true")
     page = visit(Path("out/report.html"), PHONE)
     assert page.locator(".finding h4").all_text_contents() == ["Conflicting examples"]
     named = page.locator(".finding li").all_text_contents()
@@ -242,5 +302,5 @@ def test_the_report_has_the_quick_checks(visit):
     assert page.inner_text(".checklist pre") == "mlpkit diagnose out --trial 0"
     assert not overflows(page)
 
-    assert train(f"{SGD} optim.lr=1e9 tensorboard=none out=lost") == 1
+    quickly(frame, f"{SGD} optim.lr=1000000000 report=true", out="lost")
     assert "optim.lr=0.01" in visit(Path("lost/report.html")).inner_text(".finding")

@@ -121,7 +121,7 @@ def underfitting(case: Case, probe: Prober) -> Check:
     """The lecture's last resorts: train longer, add units, and if neither helps, refine the inputs."""
     before = probe({})
     evidence = f"Training {case.metric} is {case.score(case.fitted.mean())}"
-    if before.train_loss < 2 * GAIN or case.fitted.mean() < IMPERFECT_FIT * case.idle_error:
+    if before.train_loss < GAIN or case.fitted.mean() < IMPERFECT_FIT * case.idle_error:
         return Check("underfitting", "passed", f"{evidence}.")
     longer = {"train.epochs": 4 * max(case.curves.option("epochs"), 5)}
     faster = lower_rates(case.curves, 0.1, 0.01, 0.001) if case.curves.option("lr") else [{"optim.lr": 0.01}]
@@ -145,7 +145,7 @@ def underfitting(case: Case, probe: Prober) -> Check:
             "Let it learn more.",
             better,
         )
-    evidence += ", and more epochs, units or speed add little. To do better, give it more telling inputs."
+    evidence += ", and no change that was tried adds much. To do better, give it more telling inputs."
     return Check("underfitting", "passed", evidence)
 
 

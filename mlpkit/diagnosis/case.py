@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +13,8 @@ from torch import Tensor, nn
 from mlpkit.data.decoding import Values
 from mlpkit.data.task import Task
 from mlpkit.networks import MLP, RBF
-from mlpkit.networks.network import OUTPUTS
-from mlpkit.networks.population import logits_of
-from mlpkit.predictor import ROWS, Part, probabilities
+from mlpkit.predictor import Part
+from mlpkit.predictor.encoded import blended
 from mlpkit.training import Result, Training
 from mlpkit.training.coding import Coding
 from mlpkit.training.examples import class_weights
@@ -23,7 +23,7 @@ from mlpkit.training.options import RATES, settle_loss
 LOOKED_AT = 5000  # Rows that go through a trained model.
 FITTED = 2000  # Training rows that do.
 VALUES = 2**23  # Rows × inputs that a check copies at once.
-DEFAULTS: Any = Training.__init__.__wrapped__.__kwdefaults__  # type: ignore[attr-defined]
+DEFAULTS = {name: option.default for name, option in signature(Training).parameters.items()}
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,9 @@ class Case:
     def without(self, rows: Sequence[int], *parts: str) -> Self:
         """With none of `rows` in these `parts` of the task, unless that would empty one."""
         own = {name: getattr(self.task, name) for name in parts}
-        kept = {name: part[~torch.isin(part, torch.tensor(rows))] for name, part in own.items()}
+        kept = {
+            name: part[~torch.isin(part, torch.tensor(rows, dtype=torch.int64))] for name, part in own.items()
+        }
         return replace(
             self, task=replace(self.task, **{name: part for name, part in kept.items() if len(part)})
         )
@@ -153,18 +155,7 @@ class Case:
     @torch.no_grad()
     def answers(self, parts: Sequence[Part], x: Tensor) -> Tensor:
         """Class probabilities: (rows, classes), or encoded values: (rows, outputs)."""
-
-        def answer(part: Part) -> Tensor:
-            dtype = next(part.network.parameters()).dtype
-            logits = torch.cat([logits_of(part.network, some.to(dtype)) for some in x.split(ROWS)]).double()
-            return (
-                probabilities(logits, part.output)
-                if self.task.classification
-                else OUTPUTS[part.output](logits)
-            )
-
-        say = torch.tensor([part.weight for part in parts], dtype=torch.float64)
-        return torch.stack([answer(part) for part in parts], -1) @ (say / say.sum())
+        return blended(parts, x, self.task.classification)
 
     def errors(self, answers: Tensor, rows: Tensor) -> np.ndarray:
         """For each row, 1 if its class is wrong, or its squared error."""

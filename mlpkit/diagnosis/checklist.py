@@ -65,7 +65,7 @@ def _rate(case: Case, probe: Prober, seen: Check, oscillates: bool) -> Check:
     if seen.found:
         return replace(seen, options=[*seen.options, *options])
     before = probe({})
-    if before.train_loss < RATE_GAIN / 2 or not case.curves.option("lr"):
+    if before.train_loss < RATE_GAIN / 2 or not case.curves.option("lr") or seen.verdict == "skipped":
         return seen
     gain = RATE_GAIN / 2 if oscillates else RATE_GAIN
     loss = before.train_loss
@@ -78,10 +78,14 @@ def _rate(case: Case, probe: Prober, seen: Check, oscillates: bool) -> Check:
     if not better:
         return replace(seen, evidence=f"No rate below {case.curves.option('lr'):g} did clearly better.")
     best = min(better, key=lambda own: probe(own).train_loss)
-    losses = [own.train_loss * case.idle_loss for own in (before, probe(best))]
+    outcome = (
+        f"leaves a training loss of {loss * case.idle_loss:.3g}"
+        if before.network is not None
+        else "can diverge"
+    )
     evidence = (
-        f"A rate of {case.curves.option('lr'):g} leaves a training loss of {losses[0]:.3g}, and one of "
-        f"{best['optim.lr']:g} leaves {losses[1]:.3g}."
+        f"A rate of {case.curves.option('lr'):g} {outcome}, and one of {best['optim.lr']:g} leaves "
+        f"{probe(best).train_loss * case.idle_loss:.3g}."
     )
     return Check("rate", "found", evidence, "Lower the rate.", better)
 

@@ -23,6 +23,8 @@ PARTS, ROUNDS, NEIGHBOURS = 3, 3, 10
 WRONG, FAR = 3.0, 6.0  # In typical errors of a regression.
 APART = 5.0  # In median deviations of a row's neighbours.
 FLAGRANT = 0.3  # The share of wrong rows that may lie deep among other answers through overlap alone.
+FEWEST_FLAGRANT = 0.4  # The share that a finding takes, however many rows there are.
+TAIL = 1.5  # Times the number of flagrant rows.
 MOST_OMITTED = 1000  # More would not fit on a command line.
 
 
@@ -105,13 +107,17 @@ def conflicts(case: Case, probe: Prober, changes: Changes) -> Check:
         f"and {suspects.sum() - left:,} could be added back."
     )
     evidence += f" Of the other {left:,}, {count:,} lay deep among rows with other targets." * bool(left)
-    if count < 2 or 2 * count < left or bdtrc(count - 1, left, FLAGRANT) > 0.06:
+    if task.classification:
+        chance = _flagrant_by_chance(task.y[rows], answers[pruned])
+    else:
+        chance = 1.0 if _skewed(task.y[rows], near, flagrant) else FLAGRANT
+    if count < max(2, FEWEST_FLAGRANT * left) or bdtrc(count - 1, left, chance) > 0.06:
         if not same.found:
-            return replace(same, evidence=f"{same.evidence} {evidence}")
+            why = " Targets that are spread so unevenly explain as many." * (count > 1 and chance > 0.5)
+            return replace(same, evidence=f"{same.evidence} {evidence}{why}")
         flagrant &= np.isin(rows.numpy(), same.rows)
-    evidence += (
-        f" Trained on the rest, the network's {case.metric} on them is {case.score(errors[~pruned].mean())}."
-    )
+    score = case.without(rows[pruned].tolist(), "train").score(errors[~pruned].mean())
+    evidence += f" Trained on the rest, the network's {case.metric} on them is {score}."
     if same.found:  # Twins explain the trouble, so it takes more to suspect another row.
         lonely = flagrant
     order = np.argsort(-errors[lonely] - flagrant[lonely], kind="stable")
@@ -150,6 +156,28 @@ def _wrong(case: Case, errors: np.ndarray) -> np.ndarray:
     if case.task.classification:
         return errors > 0
     return np.sqrt(errors) > max(WRONG * _typical(errors), 0.25 * case.idle_error**0.5)
+
+
+def _flagrant_by_chance(y: Tensor, answers: Tensor) -> float:
+    """The share of the pruned rows, which got these `answers`, that may lie deep in another class with no fault.
+
+    Where most rows are of one class, such as "no fraud", nearly any row has mostly those for neighbours.
+    """
+    shares = (y.bincount(minlength=answers.shape[1]).double() / len(y))[answers.argmax(1)].numpy()
+    surrounded = bdtrc(NEIGHBOURS - 2, NEIGHBOURS, shares).sum() / max(len(shares), 1)
+    return FLAGRANT + (1 - FLAGRANT) * float(surrounded)
+
+
+def _skewed(y: Tensor, near: Tensor, flagrant: np.ndarray) -> bool:
+    """Whether the flagrant rows are just the end of a long tail, or stand out from a value that most rows have.
+
+    Wrong targets lie beyond a gap. A tail has many rows that are a quarter as far from their neighbours.
+    """
+    if not flagrant.any():
+        return False
+    gaps = (y - y[near].median(1).values).square().mean(1).sqrt().numpy()
+    tail = (gaps > np.median(gaps[flagrant]) / 4).sum() > TAIL * flagrant.sum()
+    return bool(tail or 2 * y.unique(dim=0, return_counts=True)[1].max() > len(y))
 
 
 def _isolation(

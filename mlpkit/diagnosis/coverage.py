@@ -14,7 +14,7 @@ from mlpkit.diagnosis.findings import Changes, Check
 from mlpkit.diagnosis.neighbours import first_twins, nearest
 from mlpkit.networks import MLP, RBF
 
-HARM = 0.02  # Of the idle error.
+HARM = 0.005  # Of the idle error.
 COMPARED = 2000  # Rows on each side.
 FAR = 1.5  # Times the distance within which 95% of the training rows have another.
 BY_CHANCE = 0.05  # The share of held-out rows that may be uncovered when all rows come from one source.

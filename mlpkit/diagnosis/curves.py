@@ -50,6 +50,8 @@ def runaway(curves: Curves, idle: float) -> Check:
     """What shows of too high a rate without trying a lower one."""
     losses, rate = curves["train_loss"], curves.option("lr")
     late = losses[len(losses) // 2 :]
+    if not len(losses) and not curves.diverged:
+        return Check("rate", "skipped", "No epoch was trained.")
     if curves.diverged:
         evidence = f"At a rate of {rate:g}, the loss stopped being finite in epoch {len(losses) + 1:,}."
     elif len(late) > 1 and np.median(late) > WORSE_THAN_IDLE * idle and (np.diff(late) > 0).any():
@@ -79,7 +81,8 @@ def overfitting(curves: Curves, idle: float, held_rows: int) -> Check:
     near = slice(max(0, best - 1), best + 2)  # One lucky epoch is no evidence.
     low, late = np.median(held[near]), min(np.median(held[tail]), held[-1])
     evidence = f"The validation loss was lowest, {held[best]:.3g}, in epoch {best + 1:,}, and ended at {held[-1]:.3g}"
-    worse = late - low > OVERFIT * max(idle, low) and np.median(train[tail]) < 0.8 * np.median(train[near])
+    fitted = np.median(train[tail]) < min(idle, 0.8 * np.median(train[near]))
+    worse = fitted and late - low > OVERFIT * max(idle, low)
     if worse and len(accuracy):
         # Cross-entropy also rises when a network only grows surer of the same answers.
         before, after = np.median(accuracy[near]), np.median(accuracy[tail])

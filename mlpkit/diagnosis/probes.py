@@ -1,7 +1,7 @@
 """Train a case's network again, with changes, within a fixed amount of work."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -134,17 +134,19 @@ class Prober:
 
     def remedy(self, options: list[Changes], steady: bool = False) -> Remedy:
         """The best of `options` by validation error, then loss. If `steady`, those that end the swings lead."""
-        before = self({})
+        case, before = self.case, self({})
         if rows := options[0].get("task.omit"):
             # Both are judged without the omitted rows, as dropping hard rows would flatter any network.
-            before = Prober(self.case.without(rows, "validation"))({})
-            self._done[repr(options[0])] = Prober(self.case.without(rows, "train", "validation"))({})
+            before = Prober(case.without(rows, "validation"))({})
+            case = case.without(rows, "train", "validation")
+            before = replace(before, val_loss=before.val_loss * self.case.idle_loss / case.idle_loss)
+            self._done[repr(options[0])] = Prober(case)({})
 
         def rank(probe: Probe) -> tuple[bool, float, float]:
             return steady and probe.swing > before.swing / 3, round(probe.error, 9), probe.val_loss
 
         changes = min(options, key=lambda own: rank(self(own)))
-        after, case = self(changes), self.case
+        after = self(changes)
         part = "validation" if len(case.task.validation) else "training"
 
         def said(probe: Probe) -> str:

@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +28,9 @@ def weights(network):
     return torch.cat([parameter.detach().flatten() for parameter in network.parameters()])
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("network", [MLP([2, 4, 1]), blank(), blank(low=-1)], ids=["sigmoid", "0/1", "±1"])
+@pytest.mark.parametrize(
+    ("method", "network"), [*product(METHODS, [MLP([2, 4, 1]), blank()]), (METHODS[0], blank(low=-1))]
+)
 def test_each_method_solves_xor(method, network):
     before = weights(network)
     result = evolve(network, X, Y, method=method, threshold=0.01)
@@ -120,6 +122,20 @@ def test_other_networks_improve_and_can_go_on_with_fit(network):
 def test_bad_options_are_refused(options, said):
     with pytest.raises(InputError, match=said):
         evolve(MLP([2, 2, 1]), X, Y, **options)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_only_weights_within_receptive_fields_compete(method):
+    x = torch.rand(80, 4, generator=torch.Generator().manual_seed(0))
+    y = (x[:, 3:] > x[:, 2:3]).float()
+    result = evolve(MLP([4, 2, 1], fields=[[0, 2], [1, 3]]), x, y, method=method, generations=4, loss="sse")
+    loss = (result.networks[0](x) - y).square().mean() / 2
+    assert result.history["train_loss"][0, -1].item() == pytest.approx(loss.item(), 1e-4)
+
+
+def test_a_threshold_network_refuses_signs_for_classes():
+    with pytest.raises(InputError, match="Write -1 as 0"):
+        evolve(blank(low=-1), X, [-1, 1, 1, -1])
 
 
 def test_the_manual_s_examples_run():

@@ -57,7 +57,7 @@ def evolve(
     method: str = "evolution_strategy",
     generations: int = 200,
     candidates: int = 50,
-    spread: float = 1.0,
+    spread: float | Sequence[float] = 1.0,
     **options: Any,
 ) -> Evolved:
     """Find weights for copies of `networks` without gradients. Each network gets a search of its own.
@@ -71,16 +71,18 @@ def evolve(
     check_choice("method", method, METHODS)
     check_count("generations", generations)
     check_count("candidates", candidates, least=4)
-    spread = each("spread", spread, 1, 1e-9, 1e4).item()
     for name in options:
         check_choice("An option of evolve", name, ("method", "generations", "candidates", "spread", *SHARED))
     given = as_networks(networks)
+    spreads = each("spread", spread, len(given), 1e-9, 1e4).tolist()
     options.setdefault("seed", [getattr(network, "seed", place) for place, network in enumerate(given)])
-    stand_ins = [_Stepped(one) if isinstance(one, ThresholdNetwork) else one for one in given]
+    stand_ins = [ThresholdUnits(one) if isinstance(one, ThresholdNetwork) else one for one in given]
     # `Training` checks the data, starts the state and has an engine that scores many weights at once.
     run = Training(
         stand_ins, x, y, epochs=generations, batch_size="full", optimizer="sgd", device="cpu", **options
     )
+    if isinstance(given[0], ThresholdNetwork) and (lowest := np.asarray(y).min()) < 0:
+        raise InputError(f"A threshold network takes class numbers from 0 as y, got {lowest}. Write -1 as 0.")
     if (values := len(given) * candidates * run.population.size) > MOST_VALUES:
         raise InputError(
             f"A generation can have at most {MOST_VALUES:,} weights in all, got {values:,}. "
@@ -88,14 +90,14 @@ def evolve(
         )
     if run.population.size < 2 and method == "evolution_strategy":
         raise InputError("An evolution strategy needs at least two weights. Use method='genetic_algorithm'.")
-    searches = _Searches(run, method, candidates, spread)
+    searches = _Searches(run, method, candidates, spreads)
     while not run.done:
         searches.advance()
     result = run.result()
 
     def network(member: int) -> nn.Module:
         found = result.network(member)
-        return found.network.requires_grad_(False) if isinstance(found, _Stepped) else found
+        return found.network.requires_grad_(False) if isinstance(found, ThresholdUnits) else found
 
     return Evolved(result.engine, result.device, result.state, result.curves, network, searches.expressions())
 
@@ -103,16 +105,20 @@ def evolve(
 class _Searches:
     """One for each member of `run`, whose state holds the best candidate so far."""
 
-    def __init__(self, run: Training, method: str, candidates: int, spread: float) -> None:
+    def __init__(self, run: Training, method: str, candidates: int, spreads: list[float]) -> None:
         self.run, self.candidates, seeds = run, candidates, run.seeds.tolist()
         self.methods: Sequence[Method]
         if method in ON_VECTORS:
-            starts = zip(run.state.weights.double().numpy().copy(), seeds, strict=True)
-            self.methods = [ON_VECTORS[method](start, candidates, spread, seed) for start, seed in starts]
+            starts = zip(run.state.weights.double().numpy().copy(), spreads, seeds, strict=True)
+            self.methods = [
+                ON_VECTORS[method](start, candidates, spread, seed) for start, spread, seed in starts
+            ]
             self.best = self._score(run.state.weights, np.arange(len(seeds)))
         else:
             shapes = list(run.population.shapes.values())
-            self.methods = [GeneticProgramming(shapes, candidates, spread, seed) for seed in seeds]
+            self.methods = [
+                GeneticProgramming(shapes, candidates, *own) for own in zip(spreads, seeds, strict=True)
+            ]
             # The network's own weights come from no expression, so they do not compete.
             self.best = np.full((len(seeds), 2), np.inf)
             run.state.best_loss.fill_(torch.inf)
@@ -129,12 +135,10 @@ class _Searches:
 
     def advance(self) -> None:
         run, members = self.run, self.run.remaining.nonzero()[0]
-        proposed = torch.from_numpy(np.stack([self.methods[member].ask() for member in members.tolist()])).to(
-            run.dtype
-        )
-        scores = self._score(proposed.flatten(0, 1), members.repeat(self.candidates)).reshape(
-            len(members), -1, 2
-        )
+        asked = np.stack([self.methods[member].ask() for member in members.tolist()])
+        proposed = run.population.connected(torch.from_numpy(asked).to(run.dtype))
+        scores = self._score(proposed.flatten(0, 1), members.repeat(self.candidates))
+        scores = scores.reshape(len(members), self.candidates, 2)
         for member, own, weights in zip(members.tolist(), scores, proposed, strict=True):
             method, winner = self.methods[member], int(own[:, 0].argmin())
             if own[winner, 0] < self.best[member, 0]:
@@ -178,7 +182,7 @@ class _Searches:
         return [own.get(member, "") for member, own in enumerate(kept)]
 
 
-class _Stepped(nn.Module):
+class ThresholdUnits(nn.Module):
     """A threshold network as `Training` takes it: with weights that may change, and outputs of 0 and 1."""
 
     def __init__(self, network: ThresholdNetwork) -> None:

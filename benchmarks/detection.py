@@ -2,24 +2,24 @@
 
 It needs `pip install "opencv-python-headless<5"`, which ships the cascade. Both get decoded grey pictures and all
 cores, and the best of several passes counts. OpenCV is timed with its own threads and with a picture a thread.
-Its curve is taken both by the number of neighbours and by the last stage's weight, and the better counts.
+Its curve is taken by the number of neighbours, with and without lone windows, and by the last stage's weight.
+The best counts.
 """
 
 import argparse
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import SimpleQueue
-from subprocess import run
 
 import numpy as np
 import torch
 from PIL import Image
 
 from benchmarks.cells import cores
+from benchmarks.meters import python
 from benchmarks.report import figure, megabytes, print_goal, print_header, print_row, print_setting
 from mlpkit.data.downloads import data_root, locate, members
 from mlpkit.detection import load_detector
@@ -28,9 +28,6 @@ from mlpkit.detection.scoring import Curve, Scene, curve
 
 FALSE = (0, 2, 6, 12, 24, 50, 100, 170)
 SCALE_STEP = 1.2
-# A child's ru_maxrss starts at its parent's size, so the child reads its own peak.
-PEAK = """import sys; from mlpkit.cli import main; main(sys.argv[1:])
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
 
 
 def timed(job: Callable[[], list], repeats: int) -> tuple[float, float, list]:
@@ -50,22 +47,29 @@ def opencv(pictures: list[np.ndarray], scenes: list[Scene], repeats: int) -> tup
     for _ in range(cores()):
         idle.put(cv2.CascadeClassifier(cv2.data.haarcascades + "haarcascade_frontalface_alt.xml"))
 
-    def find(picture: np.ndarray, weighed: bool = False) -> np.ndarray:
+    def find(picture: np.ndarray, score: str = "neighbours") -> np.ndarray:
         cascade = idle.get()
-        if weighed:
-            boxes, _, scores = cascade.detectMultiScale3(picture, SCALE_STEP, 1, outputRejectLevels=True)
-        else:
+        if score == "neighbours":
             boxes, scores = cascade.detectMultiScale2(picture, SCALE_STEP, 1)
+        elif score == "weight":
+            boxes, _, scores = cascade.detectMultiScale3(picture, SCALE_STEP, 1, outputRejectLevels=True)
+        else:  # Grouping drops a window with no neighbour, unless it is given twice.
+            windows = np.reshape(cascade.detectMultiScale(picture, SCALE_STEP, 0), (-1, 4))
+            boxes, scores = cv2.groupRectangles(2 * windows.tolist(), 1)
         idle.put(cascade)
         return np.column_stack([np.reshape(boxes, (-1, 4)), np.ravel(scores)])
 
     cv2.setNumThreads(cores())
     inner = timed(lambda: list(map(find, pictures)), repeats)
-    weighed = [find(picture, True) for picture in pictures]
+    others = [[find(picture, score) for picture in pictures] for score in ("weight", "windows")]
     cv2.setNumThreads(1)
     with ThreadPoolExecutor(cores()) as pool:
         outer = timed(lambda: list(pool.map(find, pictures)), repeats)
-    return min(inner[0], outer[0]), min(inner[1], outer[1]), [curve(scenes, inner[2]), curve(scenes, weighed)]
+    return (
+        min(inner[0], outer[0]),
+        min(inner[1], outer[1]),
+        [curve(scenes, own) for own in (inner[2], *others)],
+    )
 
 
 def photograph(model: Path, pictures: list[np.ndarray], device: str) -> tuple[float, int, int]:
@@ -76,9 +80,8 @@ def photograph(model: Path, pictures: list[np.ndarray], device: str) -> tuple[fl
     with tempfile.TemporaryDirectory() as folder:
         sheet.save(file := Path(folder, "photo.jpg"))
         words = ["detect", str(model), str(file), "--draw", folder, "--device", device]
-        start = time.perf_counter()
-        lines = run([sys.executable, "-c", PEAK, *words], capture_output=True, check=True).stdout.splitlines()
-    return time.perf_counter() - start, 1024 * int(lines[-1]), len(lines) - 2
+        cost = python("-m", "mlpkit", *words)
+    return cost.seconds, cost.peak, len(cost.printed.splitlines()) - 1
 
 
 def main() -> None:

@@ -86,7 +86,7 @@ def run(
 
 
 def _bootstrapping(lesson: Lesson, systems: dict[str, Trained]) -> None:
-    figure, both = panels("Bootstrapping", 2, "Round", "Windows that pass, in a megapixel of scenery")
+    figure, both = panels("Bootstrapping", 2, "Round", "False windows a megapixel")
     for axes, (design, trained) in zip(both, systems.items(), strict=True):
         for stage in range(1, len(trained.detector.stages) + 1):
             rounds = [done for done in trained.rounds if done.stage == stage]

@@ -84,6 +84,42 @@ def test_boxes_are_printed_and_drawn(detect, folder, tmp_path):
     assert len(detect(folder / "scene.png", "--threshold", 1)[1]) == 1
 
 
+def test_only_its_own_drawings_are_skipped_or_replaced(detect, folder, tmp_path):
+    scene = (folder / "scene.png").read_bytes()
+    names = ["a.png", "a.png.faces.png"]
+    for name in names:
+        (tmp_path / name).write_bytes(scene)
+    for _ in range(2):
+        status, rows, _ = detect(tmp_path, "--draw", tmp_path)
+        assert (status, {row[0] for row in rows[1:]}) == (0, {str(tmp_path / name) for name in names})
+        assert (tmp_path / names[1]).read_bytes() == scene
+        drawn = {"a.png.2.faces.png", "a.png.faces.png.faces.png"}
+        assert {file.name for file in tmp_path.iterdir()} == {*names, *drawn}
+
+
+def test_a_drawing_that_cannot_be_saved_is_named_and_the_rest_go_on(detect, folder, tmp_path):
+    long = tmp_path / f"{'a' * 250}.png"
+    long.write_bytes((folder / "scene.png").read_bytes())
+    status, rows, (error,) = detect(long, folder / "scene.png", "--draw", tmp_path)
+    assert (status, long.name in error, rows[-1][0]) == (2, True, str(folder / "scene.png"))
+    assert (tmp_path / "scene.png.faces.png").is_file()
+    status, rows, (error,) = detect(folder / "scene.png", "--draw", long)
+    assert (status, rows, "must be a folder" in error) == (2, [], True)
+
+
+def test_twelve_bits_stored_as_sixteen_are_not_drawn_black(detect, tmp_path):
+    Image.fromarray(np.array([[0, 819, 4095]], np.uint16)).save(tmp_path / "deep.png")
+    assert detect(tmp_path / "deep.png", "--draw", tmp_path)[0] == 0
+    with Image.open(tmp_path / "deep.png.faces.png") as drawn:
+        assert np.array(drawn)[0, :, 0].tolist() == [0, 51, 255]
+
+
+def test_a_name_stays_one_cell_of_text(detect, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "=1,2.png").write_bytes((folder / "scene.png").read_bytes())
+    assert {(row[0], len(row)) for row in detect("=1,2.png")[1][1:]} == {("'=1,2.png", 6)}
+
+
 def test_every_kind_of_picture_gives_the_same_boxes(folder, tmp_path):
     with Image.open(folder / "scene.png") as opened:
         scene = opened.copy()
@@ -163,10 +199,11 @@ def test_models_and_detectors_are_not_taken_for_each_other(detect, folder, tmp_p
     [
         (lambda about, _: about.update(format=2), "Upgrade mlpkit"),
         (lambda about, _: about.update(stride=0), "stride must be from 1"),
-        (lambda about, _: about.update(stages=[]), "damaged"),
+        (lambda about, _: about.update(stages=[]), "no stage"),
         (lambda about, _: about["stages"][0]["view"].update(side=14), "do not fit"),
         (lambda about, _: about["stages"][0].pop("threshold"), "lacks 'threshold'"),
         (lambda _, tensors: tensors["1.aligner.biases.0"].fill_(np.nan), "not finite"),
+        (lambda _, tensors: tensors["1.aligner.weights.0"].mul_(1e30), "huge"),
         (lambda _, tensors: tensors.pop("0.0.biases.0"), "damaged"),
     ],
 )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def detect(words: Sequence[str]) -> int:
-    """The exit status: 2 if a picture could not be read."""
+    """The exit status: 2 if a picture could not be read or drawn."""
     if list(words[:1]) == ["train"]:
         return _train(words[1:])
     parser = ArgumentParser(
@@ -58,7 +58,7 @@ def _train(words: Sequence[str]) -> int:
     )
     parser.add_argument("--out", type=_path, required=True, metavar="DIR", help="for model.safetensors")
     parser.add_argument("--design", default="best", help="best (the default) or lecture")
-    parser.add_argument("--effort", type=float, default=1.0, help="0.1 takes a tenth of the time")
+    parser.add_argument("--effort", type=float, default=1.0, help="scales the training time; 1 by default")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(words)
 

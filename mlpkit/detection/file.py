@@ -1,7 +1,6 @@
 """The detector's file: safetensors, with a description in JSON. Loading it runs no code."""
 
 import json
-import math
 import os
 from contextlib import suppress
 from dataclasses import asdict
@@ -23,6 +22,7 @@ from mlpkit.predictor import FILE_NAME
 
 KEY, FORMAT = "mlpkit-detector", 1
 MAX_SIDE = 64
+MAX_WEIGHT = 1e4  # Far above any that training gives, and far below what overflows in a scan.
 FIX = f"Use the {FILE_NAME} that `mlpkit reproduce face-detection` or `mlpkit detect train` wrote"
 
 
@@ -86,6 +86,8 @@ def load_detector(path: str | os.PathLike[str]) -> Detector:
 
 def _detector(description: dict[str, Any], stored: Any) -> Detector:
     stages = tuple(_stage(entry, stored, number) for number, entry in enumerate(description["stages"]))
+    if not stages:
+        raise ValueError("it has no stage")
     return Detector(
         stages,
         _within(description, "stride", 1, stages[0].view.side),
@@ -120,8 +122,8 @@ def _network(entry: dict[str, Any], stored: Any, name: str, inputs: int, outputs
     sizes = [inputs, *(shape[0] for shape in shapes)]
     if shapes != list(zip(sizes[1:], sizes, strict=False)) or sizes[-1] != outputs:
         raise ValueError("its weights do not fit its windows")
-    if not all(math.isfinite(tensor.float().sum()) for tensor in state.values()):
-        raise ValueError("its weights are not finite")
+    if not all(tensor.float().abs().max() < MAX_WEIGHT for tensor in state.values()):
+        raise ValueError("its weights are huge or not finite")
     network = MLP(sizes, entry["activation"], entry["output"])
     network.load_state_dict(state)
     return network.eval()

@@ -126,3 +126,16 @@ def test_a_cut_or_huge_file_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "MAX_PIXELS", 900)
     with pytest.raises(InputError, match="over 900 pixels"):
         BITS.encode(path)
+
+
+def test_sixteen_bits_survive_a_transparent_value(tmp_path):
+    Image.fromarray(np.array([[0, 300, 60_000]], np.uint16)).save(tmp_path / "deep.png", transparency=0)
+    assert next(pictures.grey_batches(tmp_path / "deep.png")).tolist() == [[[0, 300, 60_000]]]
+
+
+def test_a_refused_picture_is_named_with_our_own_reason(tmp_path):
+    Image.fromarray(np.full((2, 2), np.nan, np.float32)).save(tmp_path / "gaps.tif")
+    (tmp_path / "vast.pgm").write_bytes(b"P5 20000 20000 255 ")
+    for name, reason in (("gaps.tif", "NaN"), ("vast.pgm", "over 80,000,000 pixels")):
+        with pytest.raises(InputError, match=f"{name}.*{reason}"):
+            next(pictures.grey_batches(tmp_path / name))

@@ -98,6 +98,8 @@ def _read(source: Source, decode: Callable[[Image.Image], np.ndarray], least: in
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         if isinstance(error, UnidentifiedImageError):
             cause = "it is damaged or of an unknown format. Replace or remove it"
+        elif isinstance(error, Image.DecompressionBombError):  # Pillow's own limit is higher than ours.
+            cause = _too_large()
         raise InputError(f"Cannot read {name} as a picture: {cause}.") from error
 
 
@@ -120,13 +122,17 @@ def _formats() -> list[str]:
 
 def _check_size(image: Image.Image) -> None:
     if image.width * image.height > MAX_PIXELS:
-        raise InputError(f"it has over {MAX_PIXELS:,} pixels. Shrink it")
+        raise InputError(_too_large())
+
+
+def _too_large() -> str:
+    return f"it has over {MAX_PIXELS:,} pixels. Shrink it"
 
 
 def _grey_pixels(image: Image.Image) -> np.ndarray:
-    if image.has_transparency_data:
+    if image.has_transparency_data and not image.mode.startswith("I"):  # RGBA would clip 16 bits at 255.
         return np.asarray(image.convert("RGBA").convert("LA"))
-    return np.asarray(image.convert("F"))
+    return finite_numbers("it", np.asarray(image.convert("F")))
 
 
 def resized_colours(raw: Any, height: int, width: int) -> np.ndarray:

@@ -93,7 +93,7 @@ def test_a_judgement_in_batches_agrees_with_scikit_learn():
         errors.add(values[part], guesses[part])
     precision, recall, _, rows = metrics.precision_recall_fscore_support(actual, shares.argmax(1))
     counts = metrics.confusion_matrix(actual, shares.argmax(1))[2]
-    wanted = ["c?", *map(str, counts), str(rows[2]), f"{precision[2]:.1%}", f"{recall[2]:.1%}"]
+    wanted = [r"c\x1b", *map(str, counts), str(rows[2]), f"{precision[2]:.1%}", f"{recall[2]:.1%}"]
     assert str(confusion).splitlines()[-1].split() == wanted
     for line, given_ in zip(str(errors).splitlines()[1:], (guesses, np.full(90, 1e9)), strict=True):
         scores = metrics.mean_absolute_error, metrics.root_mean_squared_error, metrics.r2_score

@@ -43,7 +43,8 @@ def test_every_claim_figure_and_link(tmp_path, data_folder, visit, monkeypatch):
         claims = list(csv.DictReader(file))
     assert ",".join(claims[0]) == "experiment,slide,claim,lecture,measured,tolerance,holds,reason"
     assert list(dict.fromkeys(claim["experiment"] for claim in claims)) == list(catalogue())
-    judged = [claim for claim in claims if not claim["reason"].startswith("Run at a reduced size")]
+    reduced = {claim["experiment"] for claim in claims if claim["reason"].startswith("Run at a reduced size")}
+    judged = [c for c in claims if c["experiment"] not in reduced or c["holds"] != "uncheckable"]
     assert [(c["experiment"], c["slide"], c["holds"]) for c in judged if c["holds"] != "true"] == NOT_TRUE
     assert {claim["experiment"] for claim in judged if claim["holds"] == "true"} == set(catalogue())
     assert all(c["slide"] and c["measured"] and bool(c["reason"]) == (c["holds"] != "true") for c in claims)

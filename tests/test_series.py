@@ -212,7 +212,7 @@ def test_time_may_be_a_number_or_absent():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (frame(price=np.cos(np.arange(200))), {}, "Set target"),
+        (frame(price=np.cos(np.arange(200))), {}, "Set task.target"),
         (frame(shop=["a", "b"] * 100), {"target": "shop"}, "number"),
         (frame(), {"target": "when", "time": "when"}, "both the time and the target"),
         (frame(price=np.cos(np.arange(200))), {"target": ["sales", "price"]}, "one target"),

@@ -37,7 +37,7 @@ def test_a_sweep_leaves_its_tables_model_and_curves(capfd):
     )
     said = capfd.readouterr()
     assert said.err == "Training 12 trials as 2 populations\n"
-    assert "Best settings by val_accuracy" in said.out and "engine=fused device=cpu" in said.out
+    assert "settings, by val_accuracy" in said.out and "engine=fused device=cpu" in said.out
     assert set(facts()["seconds"]) == {"startup", "config", "training", "output"}
 
     rows, summary = table("out/results.csv"), table("out/summary.csv")
@@ -242,3 +242,11 @@ def test_another_launcher_gets_all_it_needs_from_the_plan_file(monkeypatch):
     rows = run(line)
     monkeypatch.setattr(launchers, "BASIC_LAUNCHER", "none")
     assert run(line, out="remote") == rows
+
+
+def test_a_swept_engine_has_a_column_apart_from_the_one_that_ran():
+    rows = run("-m engine=auto,autograd train.epochs=1 report=false")
+    assert [(row["engine_asked"], row["engine"]) for row in rows] == [
+        ("auto", "fused"),
+        ("autograd", "autograd"),
+    ]

@@ -213,7 +213,7 @@ def test_bad_targets(houses):
         ("sold", {}, "holds dates"),
         ("town", {"regression": True}, "holds labels"),
         (["town", "garden"], {"regression": False}, "one target"),
-        (None, {}, "Set target"),
+        (None, {}, "Set task.target"),
     ]:
         with pytest.raises(InputError, match=message):
             read_table(houses, target, **options)

@@ -58,7 +58,9 @@ class Letters:
 
     def read(self, paths: Sequence[Path], labelled: bool = True) -> Reading:
         """Files in the dictionary's form, which always hold the right answers."""
-        from mlpkit.data.pronunciations import read_entries  # It brings pandas, which every model would wait for.
+        from mlpkit.data.pronunciations import (
+            read_entries,
+        )  # It brings pandas, which every model would wait for.
 
         spelled, phonemes, stresses = zip(
             *(entry for path in paths for entry in read_entries(path)), strict=True

@@ -144,7 +144,7 @@ def _read(
         numbers = [place for place in numbers if place not in timing]
         if len(numbers) != 1:
             raise InputError(
-                f"Set target to the column to continue. {source.file} has {listed(source.names)}."
+                f"Set task.target to the column to continue. {source.file} has {listed(source.names)}."
             )
         target = source.names[numbers[0]]
     if found and found == find(target):

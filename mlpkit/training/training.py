@@ -152,7 +152,7 @@ class Training:
             if augment is None
             else Augmented(augment, examples, y, own, self.coding, self.class_weights, self.choice.device)
         )
-        examples = replace(examples, weight=weighted(examples.weight, examples.labels, self.class_weights))
+        examples = self._weighted(examples)
         self.classifies = self.coding.kind != "values"
         self.engine, self.rows = self._engine(examples), self._placed(own)
         self.learner = self._engine(self.augmented.examples) if self.augmented else self.engine
@@ -323,6 +323,9 @@ class Training:
             builtin=self.population.builtin,
         )
 
+    def _weighted(self, examples: Examples) -> Examples:
+        return replace(examples, weight=weighted(examples.weight, examples.labels, self.class_weights))
+
     def _placed(self, rows: Rows) -> Rows:
         return replace(rows, table=rows.table.to(self.choice.device))
 
@@ -348,7 +351,7 @@ class Training:
         examples = make_examples(
             x, as_numbers("validation y", data[1]), self.coding, self.dtype, prefix="validation "
         )
-        examples = replace(examples, weight=weighted(examples.weight, examples.labels, self.class_weights))
+        examples = self._weighted(examples)
         return self._engine(examples), self._placed(make_rows("validation", None, len(self.networks), len(x)))
 
     def _validate_start(self) -> None:

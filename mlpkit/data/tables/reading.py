@@ -113,7 +113,9 @@ def _choose(
 ) -> _Choice:
     find = source.lookup.find_all
     if not (targets := find(target)):
-        raise InputError(f"Set target to the column to predict. {source.file} has {listed(source.names)}.")
+        raise InputError(
+            f"Set task.target to the column to predict. {source.file} has {listed(source.names)}."
+        )
     if not isinstance(types, Mapping | None):
         raise InputError(f"types must pair columns with types, as in {{postcode: category}}, got {types!r}.")
     forced = {source.lookup.find(name): kind for name, kind in (types or {}).items()}

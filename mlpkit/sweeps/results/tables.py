@@ -39,7 +39,8 @@ def write_results(out: Path, trials: Sequence[Trial], rows: Sequence[Row], name:
         [trial.number, *_cells(trial, keys), *map(row.get, (*OUTCOME, *metrics))]
         for trial, row in zip(trials, rows, strict=True)
     )
-    _write(out / name, ["trial", *keys, *OUTCOME, *metrics], results)
+    titles = [f"{key}_asked" if key in OUTCOME else key for key in keys]
+    _write(out / name, ["trial", *titles, *OUTCOME, *metrics], results)
 
 
 def write_summary(out: Path, rankings: Sequence[Ranking]) -> None:

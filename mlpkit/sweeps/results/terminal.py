@@ -11,7 +11,7 @@ import rich.progress
 from rich.console import Console
 from rich.table import Table
 
-from mlpkit.reporting.words import count
+from mlpkit.reporting.words import count, show
 from mlpkit.sweeps.config.flat import Config, spell
 from mlpkit.sweeps.config.keys import copies
 from mlpkit.sweeps.ranking import Ranking, Standing
@@ -116,7 +116,9 @@ def show_results(
             table = _table(ranking)
             # A log file has no edge to squeeze the table against.
             console.width = console.width if console.is_terminal else 10_000
-            console.print(f"\nBest settings by {ranking.by[0]}, of {len(ranking.standings):,}:")
+            settings = count(len(ranking.standings), "setting")
+            some = f"The best {table.row_count} of " * (table.row_count < len(ranking.standings))
+            console.print(f"\n{some}{settings}, by {ranking.by[0]}:" if ranking.standings[1:] else "")
             console.print(table, soft_wrap=False)
         if trial := ranking.saved:
             path = folder.trial_model(out, trial.number) if rankings[1:] else out / folder.MODEL
@@ -151,7 +153,7 @@ def show_results(
 def _table(ranking: Ranking) -> Table:
     best = [one for one in ranking.standings[:SHOWN_SETTINGS] if one.rows[0]["status"] != "dropped"]
     keys = list(dict.fromkeys(key for standing in best for key in standing.trials[0].label))
-    plain = "accuracy" if "val_accuracy" in best[0].means else "rmse"
+    plain = "accuracy" if "val_accuracy" in best[0].means else "r2" if ranking.by[0] == "val_r2" else "rmse"
     metrics = [
         name
         for name in dict.fromkeys([ranking.by[0], f"val_{plain}", f"test_{plain}"])
@@ -171,8 +173,7 @@ def _table(ranking: Ranking) -> Table:
 
 
 def _figure(standing: Standing, name: str) -> str:
-    style = ".1%" if name.endswith("accuracy") else ".4g"
-    return " ± ".join(f"{own[name]:{style}}" for own in (standing.means, standing.spreads) if name in own)
+    return " ± ".join(show(name, own[name]) for own in (standing.means, standing.spreads) if name in own)
 
 
 def _words(values: Config) -> str:

@@ -27,13 +27,15 @@ def test_every_claim_figure_and_link(tmp_path, data_folder, visit, monkeypatch):
     for experiment in catalogue().values():
         for name in experiment.data:
             monkeypatch.setenv("MLPKIT_DATA", str(data_folder(name).parent))
-    write, out = Lesson.figure, tmp_path / "out"
+    write, out, reduced = Lesson.figure, tmp_path / "out", set()
 
     def checked(lesson, name, figure, caption):
         assert figure.get_suptitle(), name
         assert caption, name
         for axes in figure.axes:
             assert axes.get_label() == "<colorbar>" or (axes.get_xlabel() and axes.get_ylabel()), name
+        if lesson.reduced:
+            reduced.add(lesson.experiment.name)
         write(lesson, name, figure, caption)
 
     monkeypatch.setattr(Lesson, "figure", checked)
@@ -43,7 +45,6 @@ def test_every_claim_figure_and_link(tmp_path, data_folder, visit, monkeypatch):
         claims = list(csv.DictReader(file))
     assert ",".join(claims[0]) == "experiment,slide,claim,lecture,measured,tolerance,holds,reason"
     assert list(dict.fromkeys(claim["experiment"] for claim in claims)) == list(catalogue())
-    reduced = {claim["experiment"] for claim in claims if claim["reason"].startswith("Run at a reduced size")}
     judged = [c for c in claims if c["experiment"] not in reduced or c["holds"] != "uncheckable"]
     assert [(c["experiment"], c["slide"], c["holds"]) for c in judged if c["holds"] != "true"] == NOT_TRUE
     assert {claim["experiment"] for claim in judged if claim["holds"] == "true"} == set(catalogue())

@@ -52,7 +52,7 @@ def test_the_weather_has_an_error_for_each_output_and_is_ranked_by_r2(capsys, da
     data_folder("weather")
     (row,) = sweep(task="weather", train__epochs=1)
     shown = capsys.readouterr().out
-    assert "by val_r2" in shown
+    assert "val_r2  test_r2" in shown
     assert "baseline: persistence" in shown
     task = weather.weather()
     errors = load("out").predict(task.raw_units(task.x[task.test])) - task.values[task.test]

@@ -99,7 +99,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     print_setting("cpu", ("numba", "torch", "lightning", "scikit-learn", "jax"))
     sgemm = {count: sgemm_rate(count) for count in {min(n, cores()) for n in (*options.networks, cores())}}
     print(f"sgemm's GFLOP/s: {', '.join(f'{sgemm[n]:.0f} on {n} of the cores' for n in sorted(sgemm))}.")
-    print("mlpkit's counts matrix products alone. The cores that it can use are one a network.")
+    print("mlpkit's counts matrix products alone. Its cores are one a network, for these shapes.")
     print("Memory is what training adds to its process at the peak.")
 
     def rate(cell: Cell, heat: Heat) -> float:

@@ -19,6 +19,7 @@ from mlpkit.engines.fused.cuda.compiled import compile_for, resources
 from mlpkit.engines.fused.cuda.cuts import cut_for
 from mlpkit.engines.fused.cuda.layout import lay_out
 from mlpkit.networks import Network, Population
+from mlpkit.networks.fields import tiles
 
 SHARED_BYTES = 99 * 1024  # The least that a card of capability 8.0 or later gives one program.
 SPILLED_BYTES = 2048
@@ -41,6 +42,8 @@ VARIANTS = [Variant(MLP(sizes), batch_size) for batch_size in (1, 32) for sizes 
         MLP(GRID[1], "relu", "softmax", **DROPOUT), 100, "adam", "cross_entropy", "ReLU, softmax, dropout"
     ),
     Variant(MLP([2, 10], output="softmax"), 3, "sgd", "sse", "softmax, float64", "fp64"),
+    Variant(MLP([16, 4, 1], fields=tiles((4, 4), (2, 2))), 1, note="fields"),
+    Variant(MLP([400, 64, 1], fields=4 * tiles((20, 20), (5, 5))), 32, "adam", note="fields"),
     Variant(RBF(GRID[0]), 1, note="RBF"),
     Variant(RBF(GRID[1], "tanh"), 32, "adam", note="RBF"),
 ]

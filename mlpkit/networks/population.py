@@ -13,6 +13,8 @@ from mlpkit.networks.mlp import MLP
 from mlpkit.networks.network import Network
 from mlpkit.networks.rbf import RBF
 
+ROWS = 4096  # Rows that go through a network at once.
+
 
 class Population:
     """The shape that some networks share, and the way between them and a matrix of their weights.
@@ -124,6 +126,11 @@ def logits_of(network: nn.Module, x: Tensor, *more: Any) -> Tensor:
     if not isinstance(logits, Tensor):
         raise InputError(f"{type(network).__name__} must return one tensor, got {type(logits).__name__}.")
     return logits.reshape(len(x), -1)
+
+
+def logits_in_pieces(network: nn.Module, x: Tensor, to: torch.dtype | torch.device) -> Tensor:
+    """As `logits_of`, in bounded memory. Each piece of x is first taken `to` that type or device."""
+    return torch.cat([logits_of(network, some.to(to)) for some in x.split(ROWS)])
 
 
 class _Logits(nn.Module):

@@ -2,6 +2,6 @@
 
 from mlpkit.predictor.file import FILE_NAME, load
 from mlpkit.predictor.model import Predictor, probabilities
-from mlpkit.predictor.parts import ROWS, Part
+from mlpkit.predictor.parts import Part
 
-__all__ = ["FILE_NAME", "ROWS", "Part", "Predictor", "load", "probabilities"]
+__all__ = ["FILE_NAME", "Part", "Predictor", "load", "probabilities"]

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from mlpkit.networks.network import OUTPUTS
-from mlpkit.networks.population import logits_of
+from mlpkit.networks.population import logits_in_pieces
 from mlpkit.predictor.model import probabilities
-from mlpkit.predictor.parts import ROWS, Part
+from mlpkit.predictor.parts import Part
 
 
 def blended(parts: Sequence[Part], x: Tensor, classification: bool) -> Tensor:
@@ -16,7 +16,7 @@ def blended(parts: Sequence[Part], x: Tensor, classification: bool) -> Tensor:
     total = torch.zeros((), dtype=torch.float64)
     for part in parts:
         dtype = next(part.network.parameters(), x).dtype
-        logits = torch.cat([logits_of(part.network, some.to(dtype)) for some in x.split(ROWS)]).double()
+        logits = logits_in_pieces(part.network, x, dtype).double()
         answers = probabilities(logits, part.output) if classification else OUTPUTS[part.output](logits)
         total = total + part.weight * answers
     return total / sum(part.weight for part in parts)

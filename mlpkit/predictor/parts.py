@@ -13,9 +13,8 @@ from mlpkit.data.encoding import Encoding
 from mlpkit.errors import InputError, check_choice
 from mlpkit.networks.mlp import ACTIVATIONS, MLP
 from mlpkit.networks.network import OUTPUTS, Network
-from mlpkit.networks.population import logits_of
+from mlpkit.networks.population import logits_in_pieces
 
-ROWS = 4096  # Rows that go through a network at once.
 CACHED = 2**17  # Values of a layer that stay in a core's cache for the next.
 
 
@@ -66,8 +65,8 @@ class Stack:
     def logits(self, x: Tensor) -> Tensor:
         """x: (rows, inputs) -> (parts, rows, outputs), float64."""
         if not self.layers:
-            x = x.to(next(self.network.parameters(), x).dtype)
-            return torch.cat([logits_of(self.network, some) for some in x.split(ROWS)]).double()[None]
+            dtype = next(self.network.parameters(), x).dtype
+            return logits_in_pieces(self.network, x, dtype).double()[None]
         # With a row of memory for each unit, even a layer of three fills the processor's vectors.
         widest = max(biases.numel() for _, biases in self.layers)
         columns = x.to(self.layers[0][0].dtype).T.split(max(256, CACHED // widest), dim=1)

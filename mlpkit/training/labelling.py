@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mlpkit.errors import InputError
 from mlpkit.networks.network import OUTPUTS, classify
-from mlpkit.networks.population import logits_of
+from mlpkit.networks.population import logits_in_pieces
 from mlpkit.training.coding import Coding
 from mlpkit.training.examples import as_inputs, as_numbers
 from mlpkit.training.options import count_outputs, each, settle_loss
@@ -17,7 +17,6 @@ from mlpkit.training.training import fit
 
 # These options of `fit` speak of one fixed set of rows, and here the rows change.
 REFUSED = ("rows", "validation_rows", "sample_weight", "augment", "state")
-ROWS = 4096  # Rows that go through a network at once.
 
 
 def fit_model_labelled(
@@ -79,7 +78,7 @@ def fit_model_labelled(
 def _labels(network: nn.Module, x: Tensor, y: Tensor, coding: Coding) -> Tensor:
     """The network's answers for `x`, written as y: (labelled rows, columns) is: (rows, columns)."""
     device = next(network.parameters()).device
-    logits = torch.cat([logits_of(network, some.to(device)) for some in x.split(ROWS)]).to(y.device)
+    logits = logits_in_pieces(network, x, device).to(y.device)
     if coding.kind == "numbers":
         return classify(logits, coding.output)[:, None]
     outputs = OUTPUTS[coding.output](logits)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from mlpkit.data.decoding import Coded, Values
 from mlpkit.data.task import Task
-from mlpkit.predictor import ROWS, Part
+from mlpkit.networks.population import ROWS
+from mlpkit.predictor import Part
 from mlpkit.predictor.encoded import blended
 from mlpkit.reporting.answers import actual, in_units
 from mlpkit.sweeps.config.flat import Config

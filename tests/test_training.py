@@ -12,7 +12,8 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector
 
 from mlpkit import MLP, RBF, InputError, State, Training, fit
-from mlpkit.training import pacing
+from mlpkit.engines import memory
+from mlpkit.training import coding, pacing
 
 PLACES = [
     pytest.param({"engine": "fused", "device": "cpu"}, id="fused_cpu"),
@@ -429,3 +430,65 @@ def test_autograd_gives_the_same_when_a_batch_is_taken_in_pieces(monkeypatch):
 def test_bad_input_names_its_cause(change, message):
     with pytest.raises(InputError, match=message):
         fit(**{"networks": [mlp(0), mlp(1)], "x": X, "y": Y} | change)
+
+
+def test_an_interrupted_advance_and_an_earlier_result_are_left_as_they_were(monkeypatch):
+    networks = [mlp(0), mlp(1)]
+    run = Training(networks, X, Y, epochs=4)
+    run.advance(2)
+    early, train = run.result(), run.learner.train
+
+    def interrupted(span):
+        train(span)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(run.learner, "train", interrupted)
+        run.advance()
+    run.advance()
+    for result, epochs in ((early, 2), (run.result(), 4)):
+        expected = fit(networks, X, Y, epochs=epochs).state
+        assert torch.equal(result.state.moments, expected.moments)
+        assert torch.equal(weights(result.networks[1]), expected.weights[1])
+
+
+def test_a_member_that_stopped_before_any_validation_keeps_its_weights_under_patience():
+    networks, options = [mlp(0), mlp(1)], {"rows": range(50), "threshold": [100, None]}
+    first = fit(networks, X, Y, epochs=2, **options)
+    later = fit(networks, X, Y, epochs=4, state=first.state, patience=2, **options | SPLIT)
+    assert later.reason[0] == "threshold"
+    assert torch.equal(weights(later.networks[0]), first.state.weights[0])
+
+
+def test_large_tensors_train_as_small_ones_do_and_ready_data_is_not_copied(monkeypatch):
+    networks, options = [mlp(0), mlp(1), mlp(2)], SPLIT | {"epochs": [4, 2, 4], "patience": 3}
+    expected = fit(networks, X, Y, **options).state.tensors()
+    monkeypatch.setattr(memory, "HUGE", 1)
+    state = fit(networks, np.asfortranarray(X.double()), Y, **options).state
+    assert all(same(tensor, expected[name]) for name, tensor in load(save(state.tensors())).items())
+    x, y = X.numpy(), np.eye(3, dtype=np.float32)[Y]
+    held = Training(networks, x, y, engine="autograd").engine.examples
+    assert (held.x.data_ptr(), held.targets.data_ptr()) == (x.ctypes.data, y.ctypes.data)
+
+
+def test_inputs_whose_sum_overflows_are_finite():
+    assert Training(mlp(), torch.full((90, 5), 1e38), Y).row_count == 90
+
+
+@pytest.mark.parametrize("outputs", [2, 5, 300])
+@pytest.mark.parametrize(
+    ("changes", "kind"),
+    [({}, "coded"), ({0: 0.1}, "values"), ({1: 0.9}, "values"), ({0: 0.5}, "values"), ({1: 0}, "values")],
+    ids=["clean", "none_high", "two_high", "lower_high", "lower_low"],
+)
+def test_one_odd_row_in_any_block_decides_the_kind_and_gets_its_label(outputs, changes, kind, monkeypatch):
+    monkeypatch.setattr(coding, "AT_ONCE", 4 * outputs)
+    for row in (0, 5, 10):
+        labels = torch.arange(11) * 61 % outputs
+        y = torch.full((11, outputs), 0.1).scatter_(1, labels[:, None], 0.9)
+        for shift, value in changes.items():
+            y[row, (labels[row] + shift) % outputs] = value
+        assert coding.Coding(outputs, "sigmoid").for_all(y).kind == kind
+        for dtype in (torch.bfloat16, torch.float32, torch.float64):
+            _, found = coding.Coding(outputs, "softmax").for_all(y)(y, dtype)
+            assert found.tolist() == y.argmax(1).tolist()

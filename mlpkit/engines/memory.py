@@ -1,8 +1,44 @@
-"""A card's memory: sending to it, and how much can still be had."""
+"""Memory for large tensors, sending to a card, and how much a card still has."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+
+LINE = 64  # Bytes in a cache line.
+HUGE = 2**22  # From this many bytes, NumPy asks for huge pages. PyTorch's small ones are slow to touch first.
+
+
+def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return _allocate("empty", shape, dtype, device)
+
+
+def zeros(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """On the host, many zeros most often take neither time nor memory until they are touched."""
+    return _allocate("zeros", shape, dtype, device)
+
+
+def _allocate(function: str, shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    size = math.prod(shape) * dtype.itemsize
+    if device.type != "cpu" or size < HUGE:
+        return getattr(torch, function)(shape, dtype=dtype, device=device)
+    memory = getattr(np, function)(size + LINE, np.uint8)
+    return torch.from_numpy(memory[-memory.ctypes.data % LINE :][:size]).view(dtype).view(shape)
+
+
+def dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`tensor`, contiguous and in `dtype`. That takes one copy at most."""
+    if tensor.dtype == dtype and tensor.is_contiguous():
+        return tensor
+    return empty(tensor.shape, dtype, tensor.device).copy_(tensor)
+
+
+def places(numbers: np.ndarray, device: torch.device) -> slice | Tensor:
+    """An index for some rising `numbers`. With no gap among them it is a slice, which gives views."""
+    first, last = int(numbers[0]), int(numbers[-1])
+    return slice(first, last + 1) if last - first < len(numbers) else send(numbers, device)
 
 
 def send(values: Tensor | np.ndarray, device: torch.device) -> Tensor:

@@ -52,7 +52,7 @@ class Learner:
         self.moments = self.weights.new_zeros(1, MOMENTS[model.solver], population.size)
         self.steps = torch.zeros(1, dtype=torch.int64)
         self.seed, self.epoch, self.epochs = seed, 0, epochs
-        self.pacing = Pacing(self.weights, rows, keeps_history=True)
+        self.pacing = Pacing(self.weights, job, choice.engine, keeps_history=True)
 
     def advance(self, most: int, rate: float) -> tuple[np.ndarray, np.ndarray]:
         """Train for at most `most` epochs: the weights after each: (epochs, size), and its loss."""

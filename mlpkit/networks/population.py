@@ -1,7 +1,7 @@
 """Networks of one shape, seen as rows of one matrix."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from mlpkit.networks.network import Network
 from mlpkit.networks.rbf import RBF
 
 ROWS = 4096  # Rows that go through a network at once.
+PLAIN = (int, float, str)
 
 
 class Population:
@@ -44,32 +45,32 @@ class Population:
         self.reach = None if reach is None else reach.cpu()
         self.counts = [shape.numel() for shape in self.shapes.values()]
         self.size = sum(self.counts)
-        self.dtype = parameters[next(iter(self.shapes))].dtype
+        like = parameters[next(iter(self.shapes))]
+        self.dtype, self.device = like.dtype, like.device
         # A subclass may compute anything, so only these two are known to the hand-written engines.
         every = list(self.template.named_parameters(remove_duplicate=False))
         self.builtin = type(self.template) in (MLP, RBF) and len(self.shapes) == len(every)
         # Each place that holds a tensor, and the tensor's first name. They differ where weights are tied.
         names = {id(tensor): name for name, tensor in _held(self.template).items()}
-        self.slots = {
-            f"network.{name}": names[id(tensor)]
-            for prefix, part in self.template.named_modules()
-            for name, tensor in _held(part, prefix=prefix, recurse=False, remove_duplicate=False).items()
-        }
+        self.slots = {f"network.{name}": names[id(tensor)] for name, tensor in _slots(self.template)}
         # Of another module, only the amount of work can be told: that of one layer with as many weights.
         self.sizes = self.template.sizes if isinstance(self.template, Network) else (self.size, 1)
-        signature = _signature(self.template)
+        signature = _signature(first)
         for index, network in enumerate(networks):
-            if _signature(network) != signature:
+            if index and _signature(network) != signature:
                 raise InputError(
                     f"Networks trained together must differ only in their weights, but network {index} is "
                     f"not built like network 0. Call fit once for each kind."
                 )
 
-    def stack(self, networks: Sequence[nn.Module]) -> tuple[Tensor, dict[str, Tensor]]:
-        """Copies of the networks' weights: (members, size), and extras: name -> (members, ...)."""
+    def stack(
+        self, networks: Sequence[nn.Module], out: Tensor | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Copies of the networks' weights: (members, size), in `out` if given, and extras: name -> (members, ...)."""
         held = [_held(network) for network in networks]
         with torch.no_grad():
-            weights = torch.cat([own.pop(name).flatten() for own in held for name in self.shapes])
+            parts = [own.pop(name).flatten() for own in held for name in self.shapes]
+            weights = torch.cat(parts, out=None if out is None else out.view(-1))
             extras = {name: torch.stack([own[name] for own in held]) for name in held[0]}
         return self.connected(weights.view(len(held), self.size)), extras
 
@@ -114,10 +115,20 @@ class Population:
         return network.eval()
 
 
-def _held(network: nn.Module, **options: Any) -> dict[str, Tensor]:
-    held = dict(network.named_parameters(**options)) | dict(network.named_buffers(**options))
-    shared = network.reach if isinstance(network, MLP) else None  # Members do not differ in it.
-    return {name: tensor for name, tensor in held.items() if tensor is not shared}
+def _slots(network: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    """Each place that holds a parameter or buffer. PyTorch's own iterators take several times as long."""
+    for prefix, part in network.named_modules():
+        for name, tensor in (part._parameters | part._buffers).items():
+            if tensor is not None and not (name == "reach" and isinstance(part, MLP)):  # Members share that.
+                yield f"{prefix}.{name}" if prefix else name, tensor
+
+
+def _held(network: nn.Module) -> dict[str, Tensor]:
+    """Each parameter and buffer, under its first name."""
+    first: dict[int, tuple[str, Tensor]] = {}
+    for slot in _slots(network):
+        first.setdefault(id(slot[1]), slot)
+    return dict(first.values())
 
 
 def logits_of(network: nn.Module, x: Tensor, *more: Any) -> Tensor:
@@ -147,19 +158,21 @@ class _Logits(nn.Module):
 def _signature(network: nn.Module) -> object:
     """What members must share: their parts, those parts' plain attributes, and their parameters' kinds."""
 
+    fields = network.fields if isinstance(network, MLP) else None  # Plain already, and long.
+
     def plain(value: object) -> object:
-        if isinstance(network, MLP) and value is network.fields:  # Plain already, and long.
+        if value is fields or isinstance(value, PLAIN):
             return value
         if isinstance(value, list | tuple):
             return [plain(item) for item in value]
-        return value if isinstance(value, int | float | str) else getattr(value, "__qualname__", None)
+        return getattr(value, "__qualname__", None)
 
     own = ("training", "seed", "width", "ridge") if isinstance(network, RBF) else ("training", "seed")
     return [
         (
             type(part),
             [plain(value) for name, value in vars(part).items() if name[0] != "_" and name not in own],
-            [(p.shape, p.dtype, p.requires_grad) for p in part.parameters(recurse=False)],
+            [(p.shape, p.dtype, p.requires_grad) for p in part._parameters.values() if p is not None],
         )
         for part in network.modules()
     ]

@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mlpkit.engines.memory import dense, empty
 from mlpkit.errors import InputError
 
 RANGES = {"sigmoid": (0.0, 1.0), "softmax": (0.0, 1.0), "tanh": (-1.0, 1.0), "linear": (-np.inf, np.inf)}
+AT_ONCE = 2**18  # Targets that are compared at once, to stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -45,15 +47,24 @@ class Coding:
     def for_all(self, y: Tensor) -> Self:
         """With the kind that all of the training `y` shows."""
         y = y.reshape(len(y), -1)
-        whole_bits = not y.is_floating_point() and (self.output == "sigmoid" or ((y == 0) | (y == 1)).all())
-        if self.levels is not None or (y.shape[1] == 1 and (self.outputs > 1 or whole_bits)):
+        if self.levels is not None or (y.shape[1] == 1 and (self.outputs > 1 or self._whole_bits(y))):
             return self
-        least, most = (float(value) for value in y.aminmax())
-        high = y == y.max()
-        names_one = (high.sum(1) == 1).all() if self.outputs > 1 else least < self._middle < most <= 1
-        two_valued = least < most and bool((high | (y == y.min())).all())
-        return replace(
-            self, kind="coded" if self.output == "softmax" or (two_valued and names_one) else "values"
+        return replace(self, kind="coded" if self.output == "softmax" or self._names_classes(y) else "values")
+
+    def _whole_bits(self, y: Tensor) -> bool:
+        return not y.is_floating_point() and (self.output == "sigmoid" or bool(((y == 0) | (y == 1)).all()))
+
+    def _names_classes(self, y: Tensor) -> bool:
+        """Whether `y` has just two values: with several outputs, the higher once in each row."""
+        blocks = _blocks(y)
+        if self.outputs == 1:
+            least, most = (value.item() for value in y.aminmax())
+            return least < self._middle < most <= 1 and all(
+                ((b == least) | (b == most)).all() for b in blocks
+            )
+        least, most = (value.item() for value in y[0].aminmax())
+        return least < most and all(
+            np.count_nonzero(b != least) == len(b) and _first_of(most, b) is not None for b in blocks
         )
 
     def for_batch(self, y: Tensor, has_classes: bool) -> Self:
@@ -75,7 +86,7 @@ class Coding:
         y = y.reshape(len(y), columns)
         if self.kind == "numbers":
             return self._from_numbers(y[:, 0], dtype, name)
-        targets = y.to(dtype).contiguous()
+        targets = dense(y, dtype)
         least, most = (float(value) for value in targets.aminmax())
         low, high = RANGES[self.output]
         if not (low - 1e-6 <= least and most <= high + 1e-6 and np.isfinite([least, most]).all()):
@@ -85,7 +96,10 @@ class Coding:
             )
         if self.kind == "values":
             return targets, torch.full((len(y),), -1, dtype=torch.int32, device=y.device)
-        return targets, (targets.argmax(1) if self.outputs > 1 else targets[:, 0] > self._middle).int()
+        if self.outputs == 1:
+            return targets, (targets[:, 0] > self._middle).int()
+        labels = [b.argmax(1) if (first := _first_of(most, b)) is None else first for b in _blocks(targets)]
+        return targets, torch.from_numpy(np.concatenate(labels, dtype=np.int32)).to(y.device)
 
     @property
     def _middle(self) -> float:
@@ -93,13 +107,31 @@ class Coding:
 
     def _from_numbers(self, y: Tensor, dtype: torch.dtype, name: str) -> tuple[Tensor, Tensor]:
         labels = y.long()
-        if (wrong := (labels != y) | (labels < 0) | (labels >= self.classes)).any():
+        least, most = labels.aminmax()
+        if least < 0 or most >= self.classes or (y.is_floating_point() and (labels != y).any()):
+            wrong = (labels != y) | (labels < 0) | (labels >= self.classes)
             raise InputError(
                 f"{self.outputs} {self.output} output(s) take class numbers 0 to {self.classes - 1}, but "
                 f"{name} holds {y[wrong][0].item():g}. Number the classes from 0 and give the network an output "
                 f"for each; for regression, use output='linear' and a floating-point column of {name} for each."
             )
         low, high = self.levels if self.levels is not None else (-1 if self.output == "tanh" else 0, 1)
-        units = torch.arange(self.classes - self.outputs, self.classes, device=y.device)
-        targets = torch.full((len(y), self.outputs), low, dtype=dtype, device=y.device)
-        return targets.masked_fill_(labels[:, None] == units, high), labels.int()
+        targets = empty((len(y), self.outputs), dtype, y.device).fill_(low)
+        if self.outputs == 1:
+            return targets.masked_fill_(labels[:, None] == 1, high), labels.int()
+        return targets.scatter_(1, labels[:, None], high), labels.int()
+
+
+def _blocks(y: Tensor) -> list[np.ndarray]:
+    """y: (rows, columns), some rows at a time. NumPy compares several times as fast as PyTorch."""
+    table = (y.float() if y.dtype == torch.bfloat16 else y).numpy(force=True)
+    rows = -(-AT_ONCE // y.shape[1])
+    return [table[first : first + rows] for first in range(0, len(table), rows)]
+
+
+def _first_of(value: float, block: np.ndarray) -> np.ndarray | None:
+    """The first column with `value` in each row, or None if a row lacks it. `argmax` is slow on short rows."""
+    columns = block.shape[1]
+    from_end = np.arange(columns, 0, -1, dtype=np.min_scalar_type(columns))
+    found = ((block == value).T.copy() * from_end[:, None]).max(0)
+    return columns - found if found.all() else None

@@ -1,5 +1,6 @@
 """From what users pass as data to what engines take, refusing what would train to nonsense."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from mlpkit.engines import Examples, Rows
+from mlpkit.engines.memory import dense
 from mlpkit.errors import InputError
 from mlpkit.training.coding import Coding
 
@@ -18,35 +20,40 @@ def as_numbers(name: str, values: Any, widen: bool = True) -> Tensor:
 
     Whole numbers `widen` to int64, since PyTorch does little with unsigned ones.
     """
+    values = _as_tensor(name, values)
+    return _finite(name, values) if values.is_floating_point() else values.long() if widen else values
+
+
+def _as_tensor(name: str, values: Any) -> Tensor:
     if not isinstance(values, Tensor):
         try:
             array = np.asarray(values)
             if array.dtype == object:
                 array = array.astype(float)
-            values = torch.from_dlpack(array) if array.flags.c_contiguous else torch.from_numpy(array.copy())
+            values = torch.from_dlpack(array) if array.flags.forc else torch.from_numpy(array.copy())
         except (TypeError, ValueError, BufferError):
             raise InputError(
                 f"{name} must be a rectangular array of numbers. Encode text as numbers first."
             ) from None
     if values.ndim == 0 or values.numel() == 0:
         raise InputError(f"{name} must have at least one row, got shape {tuple(values.shape)}.")
-    values = values.detach().to_dense()
-    return _finite(name, values) if values.is_floating_point() else values.long() if widen else values
+    return values.detach().to_dense()
 
 
 def _finite(name: str, values: Tensor) -> Tensor:
-    if not torch.stack(values.aminmax()).isfinite().all():
-        row = int((~values.isfinite()).reshape(len(values), -1).any(1).nonzero()[0])
+    # A sum is the quickest look, but it may overflow.
+    if not math.isfinite(values.sum()) and not (finite := values.isfinite()).all():
+        row = int((~finite).reshape(len(values), -1).any(1).nonzero()[0])
         raise InputError(f"{name} holds NaN or infinity, first in row {row}. Fill in or drop such values.")
     return values
 
 
 def as_inputs(name: str, x: Any, network: nn.Module, dtype: torch.dtype) -> Tensor:
     """`x` in the weights' type. Whole numbers stay whole for a module that looks them up."""
-    x = as_numbers(name, x, widen=False)
+    x = _as_tensor(name, x)
     if not x.is_floating_point() and any(isinstance(part, nn.Embedding) for part in network.modules()):
-        return x.long().contiguous()
-    return (x if x.dtype == dtype else _finite(name, x.to(dtype))).contiguous()
+        return dense(x, torch.int64)
+    return _finite(name, dense(x, dtype))
 
 
 def class_weights(class_weight: Any, classes: int, labels: Tensor | None = None) -> Tensor | None:
@@ -87,11 +94,11 @@ def make_examples(
         raise InputError(f"{prefix}x has {len(x)} rows but {prefix}y has {len(y)}. They must match.")
     targets, labels = coding(y, dtype, f"{prefix}y")
     weight = (
-        torch.ones(len(x))
+        torch.ones(()).expand(len(x))
         if sample_weight is None
         else _weights("sample_weight", sample_weight, len(x), "rows")
     )
-    return Examples(x, targets, weight.to(targets).contiguous(), labels)
+    return Examples(x, targets, dense(weight, dtype).to(targets.device), labels)
 
 
 def weighted(weight: Tensor, labels: Tensor, per_class: Tensor | None) -> Tensor:
@@ -106,7 +113,8 @@ def weighted(weight: Tensor, labels: Tensor, per_class: Tensor | None) -> Tensor
 def make_rows(name: str, rows: Any, members: int, total: int) -> Rows:
     """`rows` is None for all, row numbers that the members share, or a list of them for each member."""
     if rows is None:
-        rows = torch.arange(total)
+        table = torch.from_numpy(np.arange(total, dtype=np.int32)[None])
+        return Rows(table, torch.tensor([total], dtype=torch.int32), torch.zeros(members, dtype=torch.int32))
     listed = isinstance(rows, list | tuple) and len(rows) > 0
     if (np.ndim(rows[0]) if listed else getattr(rows, "ndim", 1) - 1) < 1:
         rows = [rows] * members

@@ -58,9 +58,8 @@ def settle_batch(batch_size: int | str, counts: Tensor, network: nn.Module) -> i
     if batch_size != "full":
         check_count("batch_size, unless 'full',", batch_size)
     rows = longest if batch_size == "full" else min(int(batch_size), longest)
-    if ((counts - 1) % rows == 0).any() and any(
-        isinstance(part, nn.BatchNorm1d) for part in network.modules()
-    ):
+    normalises = any(isinstance(part, nn.BatchNorm1d) for part in network.modules())
+    if normalises and ((counts - 1) % rows == 0).any():
         raise InputError(
             f"Batch normalisation needs two rows, but batch_size={batch_size} leaves a batch of one. Choose another."
         )
@@ -86,8 +85,9 @@ def each(
             limit = f" and below {below:g}" if below < np.inf else ""
             kind = "a whole number" if whole else "a number"
             raise InputError(f"{name} must be {kind} of at least {least:g}{limit}, got {item!r}.")
-    array = np.array([unset if item is None else item for item in values], np.int64 if whole else np.float64)
-    return np.broadcast_to(array, members).copy()
+    return np.full(
+        members, [unset if item is None else item for item in values], np.int64 if whole else float
+    )
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """How much an engine is asked to do at once. Time and memory decide, and no result depends on it."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from mlpkit.engines.memory import free_bytes
+from mlpkit.engines import Job, estimates
+from mlpkit.engines.memory import empty, free_bytes
 
 SPAN_SECONDS = 1.0  # Long enough to hide the cost of a call, short enough for progress to show.
-FIRST_SPAN_WORK = 5e8  # Weights × rows shown, before the speed is known.
+FIRST_SPAN_WORK = 5e8  # Weights × rows shown, by an engine whose speed is not yet known.
 MAX_SPAN_SCORES = 2**22
 HOST_BUFFER_BYTES = 2**26
 DEVICE_BUFFER_BYTES = 2**32
@@ -17,7 +20,7 @@ MEMBERS_TO_FILL = {"cpu": 4, "cuda": 1024}  # For each thread, and for a card.
 class Pacing:
     """Cuts a span into parts whose weights, one copy an epoch, fit one reused buffer."""
 
-    def __init__(self, weights: Tensor, rows: int, keeps_history: bool) -> None:
+    def __init__(self, weights: Tensor, job: Job, engine: str, keeps_history: bool) -> None:
         self.size = weights.shape[1]
         self.keeps_history = keeps_history
         if weights.is_cuda:
@@ -27,7 +30,11 @@ class Pacing:
             room = HOST_BUFFER_BYTES
             self.full = MEMBERS_TO_FILL["cpu"] * torch.get_num_threads()
         self.copies = max(1, room // (self.size * weights.element_size()))
-        self.member_epochs = FIRST_SPAN_WORK / (rows * max(self.size, 300)) * (100 if weights.is_cuda else 1)
+        self.member_epochs = (
+            FIRST_SPAN_WORK / (job.rows * max(self.size, 300)) * (100 if weights.is_cuda else 1)
+        )
+        if engine == "fused" and weights.is_cpu:  # Only this engine's estimate rests on enough measurements.
+            self.took(estimates.fused_cpu(replace(job, epochs=1), torch.get_num_threads()), job.members, 1)
         self.buffer = weights.new_empty(0)
 
     def epochs(self, members: int) -> int:
@@ -47,7 +54,7 @@ class Pacing:
         wanted = members * epochs * self.size
         if len(self.buffer) < wanted:
             self.buffer = self.buffer.new_empty(0)  # Free the old one first.
-            self.buffer = self.buffer.new_empty(wanted)
+            self.buffer = empty([wanted], self.buffer.dtype, self.buffer.device)
         return self.buffer[:wanted].view(members, epochs, self.size)
 
     def took(self, seconds: float, members: int, epochs: int) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields, replace
 import torch
 from torch import Tensor
 
+from mlpkit.engines.memory import empty, zeros
+
 GOING, THRESHOLD, PATIENCE, DIVERGED = range(4)
 CURVES = ("train_loss", "train_accuracy", "val_loss", "val_accuracy")
 _ON_DEVICE = ("weights", "moments", "best_weights")
@@ -22,7 +24,7 @@ class State:
     steps: Tensor  # (members,): updates so far
     epoch: Tensor  # (members,): epochs so far
     stop: Tensor  # (members,): GOING, or why the member left early
-    best_weights: Tensor  # (members, size): at the lowest validation loss so far
+    best_weights: Tensor  # (members, size): at the lowest validation loss so far; 0 until validated
     best_loss: Tensor  # (members,): infinite until validated
     best_epoch: Tensor  # (members,): 0 is before training
     curves: Tensor  # (members, at least the most epochs so far, CURVES): NaN where there is no value
@@ -31,14 +33,14 @@ class State:
 
     @classmethod
     def start(cls, weights: Tensor, extras: dict[str, Tensor], moments: int) -> "State":
-        members = len(weights)
+        members, size = weights.shape
         return cls(
             weights=weights,
-            moments=weights.new_zeros(members, moments, weights.shape[1]),
+            moments=zeros((members, moments, size), weights.dtype, weights.device),
             steps=torch.zeros(members, dtype=torch.int64),
             epoch=torch.zeros(members, dtype=torch.int64),
             stop=torch.full((members,), GOING),
-            best_weights=weights.clone(),
+            best_weights=zeros(weights.shape, weights.dtype, weights.device),
             best_loss=torch.full((members,), torch.inf, dtype=weights.dtype),
             best_epoch=torch.zeros(members, dtype=torch.int64),
             curves=torch.zeros(members, 0, len(CURVES), dtype=weights.dtype),
@@ -72,8 +74,9 @@ class State:
         """A copy, to train on `device` in `dtype`."""
 
         def moved(name: str, tensor: Tensor) -> Tensor:
-            place = device if name in _ON_DEVICE or "/" in name else "cpu"
-            return tensor.to(place, dtype if tensor.is_floating_point() else None, copy=True)
+            place = torch.device(device if name in _ON_DEVICE or "/" in name else "cpu")
+            kind = dtype if dtype and tensor.is_floating_point() else tensor.dtype
+            return empty(tensor.shape, kind, place).copy_(tensor)
 
         return self.from_tensors({name: moved(name, tensor) for name, tensor in self.tensors().items()})
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from mlpkit.engines import Span
-from mlpkit.engines.memory import send
+from mlpkit.engines.memory import places, send
 from mlpkit.training.state import DIVERGED, GOING, PATIENCE, THRESHOLD, State
 
 
@@ -71,14 +71,13 @@ def record(state: State, members: np.ndarray, span: Span, scores: np.ndarray, ve
         span.moments.index_fill_(0, among, 0)
         span.steps[stopped] = 0
 
-    index = there(members)
-    state.weights.index_copy_(0, index, span.weights)
-    state.moments.index_copy_(0, index, span.moments)
+    own = places(members, state.weights.device)
+    state.weights[own], state.moments[own] = span.weights, span.moments  # Free if the span has views.
     for name, tensor in span.extras.items():
-        state.extras[name][index] = tensor
-    places = np.arange(scores.shape[1])
-    counted = np.where((places <= verdict.last[:, None])[..., None], scores, np.nan)
-    state.curves.numpy()[members[:, None], before[:, None] + places, : scores.shape[2]] = counted
+        state.extras[name][own] = tensor
+    epochs = np.arange(scores.shape[1])
+    counted = np.where((epochs <= verdict.last[:, None])[..., None], scores, np.nan)
+    state.curves.numpy()[members[:, None], before[:, None] + epochs, : scores.shape[2]] = counted
     state.steps.numpy()[members] = span.steps.numpy()
     state.epoch.numpy()[members] += verdict.last + 1
     state.stop.numpy()[members] = verdict.stop

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mlpkit.engines import MOMENTS, Engine, Examples, Job, Recipe, Rows, Span, chance, choose
-from mlpkit.engines.memory import send
+from mlpkit.engines.memory import empty, places, send
 from mlpkit.errors import InputError, check_count
 from mlpkit.networks import Population
 from mlpkit.training.augmenting import Augment, Augmented
@@ -37,13 +37,14 @@ from mlpkit.training.options import (
 from mlpkit.training.pacing import Pacing
 from mlpkit.training.result import Result
 from mlpkit.training.start import initialised
-from mlpkit.training.state import CURVES, GOING, State
+from mlpkit.training.state import CURVES, DIVERGED, GOING, State
 from mlpkit.training.stopping import judge, record
 
 
 def fit(networks: nn.Module | Sequence[nn.Module], x: Any, y: Any, **options: Any) -> Result:
     """Train copies of `networks` together on `x` and `y`. `Training` describes the options."""
     training = Training(networks, x, y, **options)
+    training.in_place = True  # Nobody sees what an interruption leaves.
     while not training.done:
         training.advance()
     return training.result()
@@ -72,6 +73,8 @@ class Training:
         them. Scores and validation use the rows as they are.
     state: an earlier result's, to go on from.
     """
+
+    in_place = False  # Whether the engine may work on the state itself. An interruption then spoils it.
 
     @torch.inference_mode(False)
     def __init__(
@@ -125,7 +128,8 @@ class Training:
             else make_rows("validation_rows", validation_rows, members, len(x))
         )
         own = other_rows(held, len(x)) if held and rows is None else make_rows("rows", rows, members, len(x))
-        shared = examples.labels.cpu()[own.table[0]] if len(own.table) == 1 else None
+        balances = isinstance(class_weight, str) and len(own.table) == 1
+        shared = examples.labels.cpu()[own.table[0]] if balances else None
         self.class_weights = class_weights(class_weight, self.coding.classes, shared)
 
         self.epochs = each("epochs", epochs, members, 0)
@@ -145,7 +149,8 @@ class Training:
             output, loss, optimizer, batch_rows, shuffle, beta2, epsilon, augment is not None
         )
 
-        self.choice = choose(self._job(engine, longest), device)
+        job = self._job(engine, longest)
+        self.choice = choose(job, device)
         self.send = partial(send, device=self.choice.device)
         self.augmented = (
             None
@@ -158,7 +163,8 @@ class Training:
         self.learner = self._engine(self.augmented.examples) if self.augmented else self.engine
         self.validator = self._validator(validation, held)
         if state is None:
-            weights, extras = self.population.stack(initialised(self.networks, examples, own))
+            room = empty((members, self.population.size), self.population.dtype, self.population.device)
+            weights, extras = self.population.stack(initialised(self.networks, examples, own), room)
             placed = {name: tensor.to(self.choice.device) for name, tensor in extras.items()}
             self.state = State.start(weights.to(self.choice.device, self.dtype), placed, MOMENTS[optimizer])
         else:
@@ -169,7 +175,8 @@ class Training:
                     f"start of training, so raise it to go on."
                 )
         self._validate_start()
-        self.pacing = Pacing(self.state.weights, longest, self.validator is not None or threshold is not None)
+        may_stop = self.validator is not None or threshold is not None
+        self.pacing = Pacing(self.state.weights, job, self.choice.engine, keeps_history=may_stop)
 
     def resume(self, state: State) -> None:
         """Go on from a copy of `state`."""
@@ -238,13 +245,20 @@ class Training:
             self._advance(part, length)
 
     def _advance(self, members: np.ndarray, length: int) -> None:
-        """The engine works on copies, so an interrupted part leaves its members as they were."""
+        """Unless `in_place`, the engine works on copies, so an interrupted part leaves its members as they were."""
         state, optimiser, host = self.state, self.optimiser, torch.from_numpy(members)
-        index = self.send(members)
+        index = places(members, self.choice.device)
+
+        def own(tensor: Tensor) -> Tensor:
+            if self.in_place and isinstance(index, slice):
+                return tensor[index]
+            room = empty((len(members), *tensor.shape[1:]), tensor.dtype, tensor.device)
+            return torch.index_select(tensor, 0, self.send(members), out=room)
+
         epoch = state.epoch.numpy()[members, None] + np.arange(length)
         span = Span(
-            weights=state.weights.index_select(0, index),
-            moments=state.moments.index_select(0, index),
+            weights=own(state.weights),
+            moments=own(state.moments),
             steps=state.steps[host],
             rows=self.rows.of(host),
             keys=torch.from_numpy(chance.epoch_key(self.seeds[members, None], epoch)).int(),
@@ -253,7 +267,7 @@ class Training:
             penalty=torch.from_numpy(optimiser.penalty[members]),
             decay=torch.from_numpy(optimiser.decay[members]),
             history=self.pacing.history(len(members), length),
-            extras={name: tensor[index] for name, tensor in state.extras.items()},
+            extras={name: own(tensor) for name, tensor in state.extras.items()},
         )
         scores = [self.learner.train(span)]
         if self.validator and span.history is not None:
@@ -262,9 +276,11 @@ class Training:
             scored = engine.score(span.history.flatten(0, 1), rows.of(host.repeat_interleave(length)), extras)
             scores.append(scored.view(-1, length, 2))
         # A loss shows a broken weight only in the next epoch, which the last one does not have.
-        broken = span.weights.sum(1)[:, None, None].expand(-1, length, 1)
+        ending = epoch[:, -1] + 1 == self.epochs[members]
+        total = span.weights.sum(1) if ending.any() else span.weights.new_zeros(len(members))
+        broken = total[:, None, None].expand(-1, length, 1)
         found = torch.cat([*scores, broken], dim=2).cpu().numpy()  # The one wait for the device.
-        found[(epoch[:, -1] + 1 == self.epochs[members]) & ~np.isfinite(found[:, -1, -1]), -1, 0] = np.nan
+        found[ending & ~np.isfinite(found[:, -1, -1]), -1, 0] = np.nan
         val_loss = found[..., 2] if self.validator else None
         best = state.best_loss.numpy()[members], state.best_epoch.numpy()[members]
         verdict = judge(
@@ -272,11 +288,12 @@ class Training:
         )
         record(state, members, span, found[..., :-1], verdict)
 
-    def kept(self) -> tuple[Tensor, dict[str, Tensor]]:
-        """Each member's weights and extras as training would leave them now: with patience, the best ones."""
-        state = self.state
+    def _kept(self, state: State) -> tuple[Tensor, dict[str, Tensor]]:
+        """Each member's weights and extras as training would leave them in `state`: with patience, the best ones."""
         if (self.patience == NEVER).all():
             return state.weights, state.extras
+        if (self.patience < NEVER).all():
+            return state.best_weights, state.best_extras
         restore = self.send(self.patience < NEVER)
 
         def pick(best: Tensor, last: Tensor) -> Tensor:
@@ -288,7 +305,7 @@ class Training:
     def score(self, rows: Any = None) -> dict[str, Tensor]:
         """The kept weights' `loss`, and for classes `accuracy`, on `rows`* of x: each (members,)."""
         own = self._placed(make_rows("rows", rows, len(self.networks), self.row_count))
-        weights, extras = self.kept()
+        weights, extras = self._kept(self.state)
         loss, accuracy = self.engine.score(weights, own, extras).cpu().T
         return (
             {"loss": loss, "accuracy": accuracy.where(~loss.isnan(), torch.nan)}
@@ -299,9 +316,9 @@ class Training:
     def result(self) -> Result:
         """Where the members stand now. Training on does not change it."""
         state = self.state if self.done else self.state.to(self.choice.device)
-        weights, extras = self.kept()
-        extras = {name: tensor.to("cpu", copy=True) for name, tensor in extras.items()}
-        network = partial(self.population.member, self.networks, weights.to("cpu", copy=True), extras)
+        weights, extras = self._kept(state)
+        extras = {name: tensor.cpu() for name, tensor in extras.items()}
+        network = partial(self.population.member, self.networks, weights.cpu(), extras)
         return Result(self.choice.engine, str(self.choice.device), state, self.curves, network)
 
     def _job(self, engine: str, rows: int) -> Job:
@@ -366,13 +383,15 @@ class Training:
         def loss(weights: Tensor, extras: dict[str, Tensor]) -> Tensor:
             return engine.score(weights, rows, extras)[:, 0].cpu().nan_to_num(torch.inf, torch.inf)
 
-        anew = state.best_loss.isinf()
-        if not anew.all():
-            anew |= ~loss(state.best_weights, state.best_extras).isclose(state.best_loss, rtol=1e-4)
-        if (anew := anew & (state.stop == GOING)).any():
+        unscored = state.best_loss.isinf()
+        anew = unscored & (state.stop != DIVERGED)
+        if not unscored.all():
+            same = loss(state.best_weights, state.best_extras).isclose(state.best_loss, rtol=1e-4)
+            anew |= ~same & (state.stop == GOING)
+        if anew.any():
             state.best_loss[anew] = loss(state.weights, state.extras)[anew]
             state.best_epoch[anew] = state.epoch[anew]
-            index = self.send(anew.nonzero()[:, 0])
+            index = places(anew.numpy().nonzero()[0], self.choice.device)
             state.best_weights[index] = state.weights[index]
             for name, tensor in state.extras.items():
                 state.best_extras[name][index] = tensor[index]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -128,7 +128,11 @@ class NetworkEstimator(BaseEstimator, ABC):
         return self
 
     def _sample(self, X: Any, y: Any, sample_weight: Any, dtype: Any) -> Sample:
-        weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        weight = (
+            np.ones(X.shape[0])
+            if sample_weight is None
+            else _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        )
         return Sample.of(X, self._targets(y), weight, dtype)
 
     def _weighted(self, sample: Sample, per_class: np.ndarray | None) -> Sample:
@@ -209,6 +213,12 @@ class NetworkEstimator(BaseEstimator, ABC):
         if self.solver == "lbfgs":
             raise AttributeError("partial_fit needs solver='adam' or 'sgd'.")
         return True
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """Each `partial_fit` checks the parameters, and reading their names takes a tenth of it."""
+        return super()._get_param_names()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")

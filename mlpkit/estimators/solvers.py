@@ -197,4 +197,4 @@ def _batches(batch_size: int | str, rows: int) -> np.ndarray:
     size = AUTO_BATCH if isinstance(batch_size, str) else batch_size
     if batch_size != "auto" and size > rows:
         warnings.warn("Got `batch_size` larger than sample size. It is going to be clipped", stacklevel=6)
-    return np.diff(np.arange(0, rows, size), append=rows)
+    return np.minimum(np.arange(rows, 0, -size), size)

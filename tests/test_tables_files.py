@@ -1,6 +1,7 @@
 """A file as people save it reads as the clean one does, or gives a message that names the cause."""
 
 import datetime as dt
+import re
 import subprocess
 import sys
 import zipfile
@@ -10,7 +11,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from mlpkit.data.tables import delimited, workbook
+from mlpkit.data.tables import delimited, rows, workbook
 from mlpkit.data.tables.options import FileOptions
 from mlpkit.data.tables.reading import read_table
 from mlpkit.errors import InputError
@@ -157,6 +158,34 @@ def test_later_rows_settle_what_the_first_cannot(read, monkeypatch):
     rows = [f"01/02/1970;1.234;;{LABELS[i]}\n" for i in range(24)] * 3 + ["13/01/1970;2,5;7;bad\n"]
     day, x, late = read("day;x;late;label\n" + "".join(rows)).inputs
     assert (day.values[0], x.values[0], x.values[-1], late.values[-1]) == (31, 1234, 2.5, 7)
+
+
+@pytest.mark.parametrize(
+    ("cell", "result"),
+    [("NA", np.nan), (" 2.5 ", 2.5), ("(4)", -4), ("-1e99", "is infinite"), ("2;5", "is not a number")],
+)
+def test_one_late_cell_does_not_disturb_the_columns_beside_it(read, monkeypatch, cell, result):
+    monkeypatch.setattr(delimited, "BLOCK", 300)
+    rows = [f"{i}.5,{cell if i == 70 else -i},{i * i},{LABELS[i % 2]}\n" for i in range(90)]
+    content = "a,b,c,label\n" + "".join(rows)
+    if isinstance(result, str):
+        with pytest.raises(InputError, match=f"line 72, column 'b': '{cell}' {result}"):
+            read(content)
+    else:
+        expected = [[i + 0.5, result if i == 70 else -i, i * i] for i in range(90)]
+        np.testing.assert_array_equal(np.column_stack([f.values for f in read(content).inputs]), expected)
+
+
+def test_a_file_whose_rows_get_shorter_outgrows_its_room(read, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 300)
+    rows = [f"{i}.5{'0' * 60 * (i < 20)},{LABELS[i % 2]}\n" for i in range(400)]
+    assert read("x,label\n" + "".join(rows)).inputs[0].values.tolist() == [i + 0.5 for i in range(400)]
+
+
+@pytest.mark.parametrize("word", re.split(r"\??\|", f"{rows._SUMS}|{rows._MEANS}|all|overall"))
+def test_each_word_for_a_summary_has_a_telling_letter(word):
+    assert set(word) & set(rows._TELLING)
+    assert set(word.upper()) & set(rows._TELLING)
 
 
 def test_a_late_accent_sets_the_encoding(read):

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,12 +46,31 @@ class Cells:
     values: pa.Array  # text, or typed where the file has types
     rows: np.ndarray  # each cell's row number in the file
     file: str
+    # What `plain_numbers` has found, by decimal mark: a sample is asked many times.
+    numbers: dict[str, np.ndarray | None] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def is_text(self) -> bool:
-        return pa.types.is_string(self.values.type)
+        return isinstance(self.values, pa.StringArray)
+
+    @cached_property
+    def distinct(self) -> tuple[list[str], np.ndarray]:
+        texts, places = distinct(self.text())
+        return texts.to_pylist(), places
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How often each text occurs, in the order of their first cells."""
+        texts, places = self.distinct
+        return dict(zip(texts, np.bincount(places + 1)[1:].tolist(), strict=True))
+
+    @cached_property
+    def head(self) -> list[Any]:
+        return self.values.slice(0, _FEW).to_pylist()
 
     def text(self) -> pa.Array:
+        if self.is_text:
+            return self.values
         if pa.types.is_floating(self.values.type):
             whole = pc.and_(
                 pc.equal(pc.floor(self.values), self.values), pc.less(pc.abs(self.values), 2.0**63)
@@ -70,26 +91,33 @@ class Cells:
 
     def map(self, convert: Callable[[str], object], empty: object) -> np.ndarray:
         """Convert each distinct text once. `empty` stands for empty cells, and sets the result's type."""
-        texts, places = distinct(self.text())
-        return np.array([*map(convert, texts.to_pylist()), empty], dtype=type(empty))[places]
+        texts, places = self.distinct
+        return np.array([*map(convert, texts), empty], dtype=type(empty))[places]
 
-    def first(self, pattern: str) -> int | None:
-        """The first cell that matches. Mostly it is among the first few, for which Arrow is slower to start."""
+    def first(self, pattern: str, signs: str = "") -> int | None:
+        """The first cell that matches. Mostly it is among the first few, for which Arrow is slower to start.
+
+        If no cell can match without one of some ASCII `signs`, naming them may save the search.
+        """
         if not self.is_text:
             return None
-        for index, cell in enumerate(self.values[:_FEW].to_pylist()):
-            if cell is not None and re.search(pattern, cell, re.ASCII):
+        search = _compiled(pattern).search
+        for index, cell in enumerate(self.head):
+            if cell is not None and search(cell):
                 return index
-        if (
-            len(self.values) <= _FEW
-            or not (found := pc.match_substring_regex(self.values, pattern)).true_count
-        ):
+        if len(self.values) <= _FEW or (signs and not held(self.values, signs)):
             return None
-        return pc.index(found, True).as_py()
+        found = pc.match_substring_regex(self.values, pattern)
+        return pc.index(found, True).as_py() if found.true_count else None
 
     def error(self, index: int, problem: str) -> InputError:
         value = shorten(str(self.values[int(index)].as_py()))
         return InputError(f"{self.file}, line {self.rows[index]}, column {self.name!r}: {value!r} {problem}")
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII)
 
 
 def distinct(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
@@ -103,6 +131,12 @@ def characters(text: pa.Array) -> np.ndarray:
     return np.frombuffer(text.buffers()[2] or b"", np.uint8)
 
 
+def held(text: pa.Array, signs: str) -> str:
+    """Those of the ASCII `signs` that are among the `characters`."""
+    written = bytes(text.buffers()[2] or b"")
+    return "".join(sign for sign in signs if ord(sign) in written)
+
+
 def shorten(text: str) -> str:
     return text if len(text) <= 40 else text[:37] + "..."
 
@@ -113,6 +147,8 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
+    if text.isascii() and "\0" not in text:
+        return " ".join(text.lower().split())
     return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
@@ -121,7 +157,7 @@ def key(text: str) -> str:
     text = fold(text)
     if whole := _WHOLE.fullmatch(text):
         return whole[1] + whole[2]
-    if re.fullmatch(r"-?\d+,\d+", text):
+    if "," in text and re.fullmatch(r"-?\d+,\d+", text):
         return text.replace(",", ".")
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, distinct
+from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, distinct, held
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _ZONE = r"(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)"
@@ -72,7 +72,8 @@ def parse_dates(cells: Cells, order: str | None, local: bool = False) -> np.ndar
     stamps = year_first.to_pandas()
     days = _to_days(stamps, "ISO8601")
     rest = np.isnan(days) & stamps.notna().to_numpy()
-    days[rest] = _to_days(stamps[rest], "mixed")
+    if rest.any():
+        days[rest] = _to_days(stamps[rest], "mixed")
     serial = pc.match_substring_regex(texts, _SERIAL)
     days[serial.to_numpy(False)] = texts.filter(serial).cast(pa.float64()).to_numpy() - _SERIAL_1970
     if np.isnan(days).any():
@@ -84,11 +85,13 @@ def parse_dates(cells: Cells, order: str | None, local: bool = False) -> np.ndar
 
 
 def _year_first(text: pa.Array, order: str) -> pa.Array:
-    if pc.match_substring(text, "q", ignore_case=True).true_count:
+    if held(text, "qQ"):
         for n in (1, 2, 3, 4):  # A quarter is its first month.
             text = pc.replace_substring_regex(
                 text, rf"(?i)^(\d+)[- ]?q{n}$|^q{n}[- ](\d+)$", rf"\1\2-{3 * n - 2:02}"
             )
+    if not pc.match_substring_regex(text, r"^\s*\d\d?[-/.]").true_count:
+        return text
     # Two-digit years run from 1969 to 2068, as in POSIX.
     for pattern, rewritten in (
         (r"^(\d\d?[-/.]\d\d?[-/.])(69|[7-9]\d)\b", r"\119\2"),
@@ -100,7 +103,7 @@ def _year_first(text: pa.Array, order: str) -> pa.Array:
 
 
 def _to_days(text: pd.Series, form: str) -> np.ndarray:
-    stamps = pd.to_datetime(text, format=form, utc=True, errors="coerce")
+    stamps = pd.to_datetime(text, format=form, utc=True, errors="coerce", cache=False)
     return _days(stamps.dt.tz_localize(None).to_numpy())
 
 

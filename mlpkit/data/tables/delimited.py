@@ -30,14 +30,14 @@ _NOT_DATA = ("```", "\x1a")  # a pasted code fence, and the end-of-file mark of 
 
 
 def find_encoding(path: Path) -> str:
-    import chardet
-
     with path.open("rb") as file:
         # Only bytes outside ASCII tell the encodings apart, and the first may be far down.
         blocks = iter(lambda: file.read(2**16) + file.readline(2**16), b"")
         telling = next((block for block in blocks if not block.isascii() or b"\0" in block), None)
     if telling is None:
         return "utf-8"
+    import chardet
+
     choices = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
     encoding = chardet.detect(telling, include_encodings=choices, compat_names=False)["encoding"]
     if encoding is None and b"\0\0\0" in telling[:64]:
@@ -83,7 +83,21 @@ def open_delimited(path: Path, options: FileOptions, expected: Collection[str] |
 
     words = {mark: name for name, mark in SEPARATORS.items()}
     form = f"{words.get(separator, separator)}-separated {encoding}"
-    return Source(path.name, layout.names, layout.has_header, chunks, form, separator, skipped=layout.skipped)
+    length = max(1, 1.1 * path.stat().st_size / _block(layout))
+    return Source(
+        path.name,
+        layout.names,
+        layout.has_header,
+        chunks,
+        form,
+        separator,
+        skipped=layout.skipped,
+        length=length,
+    )
+
+
+def _block(layout: Layout) -> int:
+    return max(BLOCK, BLOCK // 500 * len(layout.names))
 
 
 def _single_spaced(line: str) -> str:
@@ -129,25 +143,30 @@ def _find_separator(lines: list[str], expected: Collection[str] | None) -> str:
             len(lines[0].split()) == 1 and all(re.fullmatch(r"-?\d+(,\d+)?\s*", x) for x in lines[1:])
         ):
             return ";"  # one column, whose commas are decimal
-    shares, words = {}, {}
+    shares, ends = {}, {}
     for mark in SEPARATORS.values():
+        if not any(mark in line for line in lines[:60]) and mark != " ":
+            continue
         rows = [row for _, row in _head(lines[:60], mark)]
         width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0))
         wide = [row for row in rows if len(row) > 1]
         if width <= 1 and len(wide) > 1 and len({len(row) for row in rows[-len(wide) :]}) == 1:
             count, width = len(wide), len(wide[0])  # a short table below a long title
         if width > 1:
-            shares[mark] = count / len(rows)
-            words[mark] = sum(is_word(cell) for row in rows[-5:] for cell in row[:60])
+            shares[mark], ends[mark] = count / len(rows), rows[-5:]
+
+    def words(mark: str) -> int:
+        return sum(is_word(cell) for row in ends[mark] for cell in row[:60])
+
     spaces = shares.pop(" ", 0)
     best = max(shares, key=shares.__getitem__, default=None)
     if best is None:
         return " " if spaces > 0.6 else ","
     if len(lines) == 1:
         return best  # a header alone, whose names may hold spaces
-    if best == "\t" and spaces > shares[best] and words[" "] <= words[best]:
+    if best == "\t" and spaces > shares[best] and words(" ") <= words(best):
         return " "  # columns lined up with a varying number of tabs
-    return " " if spaces >= max(shares[best], 0.6) and words[" "] < words[best] else best
+    return " " if spaces >= max(shares[best], 0.6) and words(" ") < words(best) else best
 
 
 def _ahead(chunks: Iterator[Chunk], pool: ThreadPoolExecutor) -> Iterator[Chunk]:
@@ -162,7 +181,7 @@ def _ahead(chunks: Iterator[Chunk], pool: ThreadPoolExecutor) -> Iterator[Chunk]
 def _chunks(file: TextIO, separator: str, layout: Layout) -> Iterator[Chunk]:
     for _ in range(layout.start - 1):
         read_line(file)
-    number, size = layout.start, max(BLOCK, BLOCK // 500 * len(layout.names))
+    number, size = layout.start, _block(layout)
     while text := file.read(size) + read_line(file):
         if separator == " ":
             text = "".join(map(_single_spaced, io.StringIO(text)))

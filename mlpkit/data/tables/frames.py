@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
 from mlpkit.data.tables.limits import MAX_UNPACKED, check_limit, check_width
 from mlpkit.data.tables.names import distinct_names
@@ -15,9 +14,11 @@ from mlpkit.errors import InputError
 
 
 def open_parquet(path: Path) -> Source:
+    from pyarrow.parquet import ParquetFile
+
     damaged = InputError(f"{path.name} is a damaged or unfinished Parquet file. Write it again.")
     try:
-        with pa.parquet.ParquetFile(path) as file:
+        with ParquetFile(path) as file:
             fields, metadata = list(file.schema_arrow), file.metadata
     except (pa.ArrowException, OSError):
         raise damaged from None
@@ -29,7 +30,7 @@ def open_parquet(path: Path) -> Source:
     def chunks() -> Iterator[Chunk]:
         number = 1
         try:
-            with pa.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
+            with ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
                 for batch in file.iter_batches(chunk_rows(len(fields)), use_threads=False):
                     yield Chunk(
                         number + np.arange(len(batch)), [_plain(batch.column(index)) for index in kept]

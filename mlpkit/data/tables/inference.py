@@ -1,12 +1,13 @@
 """Work out from a sample of its cells what a column holds, and whether it can teach anything."""
 
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpkit.data.tables.cells import NO_VALUE, Cells, fold, is_missing, key
+from mlpkit.data.tables.cells import NO_VALUE, Cells, characters, fold, held, is_missing, key
 from mlpkit.data.tables.column import TRUTH, Column
 from mlpkit.data.tables.dates import could_be_dates, is_date
 from mlpkit.data.tables.names import unnamed, words_in
@@ -60,26 +61,31 @@ def _whole(numbers: np.ndarray) -> bool:
 
 def _zero_padded(cells: Cells) -> bool:
     """Five digits or more that start with 0 are a postcode or an account, not a quantity."""
-    return cells.first(r"\d[.,]\d") is None and cells.first(r"^\s*0\d{4,}\s*$") is not None
+    if not cells.is_text or cells.first(r"\d[.,]\d", ".,") is not None or not held(cells.values, "0"):
+        return False
+    # Few whole numbers are long and start with 0 or a space, and these are quicker to find than a pattern.
+    ends = np.frombuffer(cells.values.buffers()[1], np.int32)[cells.values.offset :][: len(cells.values) + 1]
+    long = np.flatnonzero(np.diff(ends) >= 5)
+    initials = characters(cells.values)[ends[long]]
+    suspects = long[(initials == ord("0")) | (initials <= ord(" "))]
+    return len(suspects) > 0 and cells.take(suspects).first(r"^\s*0\d{4,}\s*$") is not None
 
 
-def _counts(cells: Cells, most: int | None = _JUDGED) -> dict[str, int]:
-    counted = pc.value_counts(cells.text().drop_null())
-    step = 1 + len(counted) // most if most else 1
-    return dict(zip(*(counted.field(part)[::step].to_pylist() for part in ("values", "counts")), strict=True))
+def _counts(cells: Cells) -> dict[str, int]:
+    return dict(islice(cells.counts.items(), 0, None, 1 + len(cells.counts) // _JUDGED))
 
 
 def _written(cells: Cells, place: int, given: str | None) -> Column | None:
     """A column of dates, or of numbers with more than digits. Its few misfits are errors later."""
     counts = {text: count for text, count in _counts(cells).items() if fold(text) not in NO_VALUE}
-    units = Counter[str | None]()
+    units, written = Counter[str | None](), {text: unit_of(text) for text in counts}
     for text, count in counts.items():
-        units[unit_of(text)] += count
+        units[written[text]] += count
     unit = max((unit for unit in units if unit), key=units.__getitem__, default="")
     # A symbol may be left off some cells; "5 k" beside "500" is no such case.
     if not is_symbol(unit) and units[unit] <= units[""]:
         unit = ""
-    numbers = {text for text in counts if unit_of(text) in ("", unit)}
+    numbers = {text for text in counts if written[text] in ("", unit)}
     words = words_in(cells.name)
     if given or _all_but_strays(numbers, counts, _is_code(words) or words[-1] in _WEAK_ID_WORDS):
         return Column(cells.name, place, "number", unit=unit)
@@ -90,15 +96,17 @@ def _written(cells: Cells, place: int, given: str | None) -> Column | None:
 
 def _all_but_strays(fitting: set[str], counts: dict[str, int], coded: bool) -> bool:
     """Whether the other texts are a few slips or, among many values, a few marks such as `tbc` or units."""
+    if not fitting:
+        return False
     total, fits = sum(counts.values()), sum(counts[text] for text in fitting)
     slips = max(1, total // 50) if len(counts) > _FEW else int(total >= 8)
     varied = len(fitting) > _FEW or (len(fitting) >= 8 and 2 * len(fitting) > fits)
     strays = {unit_of(text) or fold(text) for text in counts.keys() - fitting}
-    return bool(fits) and (total - fits <= slips or (varied and not coded and len(strays) <= _STRAYS))
+    return total - fits <= slips or (varied and not coded and len(strays) <= _STRAYS)
 
 
 def is_empty(cells: Cells) -> bool:
-    if any(cell is not None and not is_missing(str(cell)) for cell in cells.values[:1].to_pylist()):
+    if any(cell is not None and not is_missing(str(cell)) for cell in cells.head):
         return False
     texts = pc.unique(cells.text().drop_null())
     return len(texts) < 50 and all(map(is_missing, texts.to_pylist()))
@@ -107,10 +115,11 @@ def is_empty(cells: Cells) -> bool:
 def left_out(column: Column, cells: Cells, has_header: bool) -> str | None:
     """Why the column would only let a network memorise rows, if it would."""
     if column.kind == "category":
-        counts = Counter[str]()
-        for text, count in _counts(cells, None).items():
-            counts[key(text)] += 0 if is_missing(text) else count
-        total, distinct = counts.total(), len(+counts)
+        counts: dict[str, int] = {}
+        for text, count in cells.counts.items():
+            shared = key(text)
+            counts[shared] = counts.get(shared, 0) + (0 if is_missing(text) else count)
+        total, distinct = sum(counts.values()), sum(map(bool, counts.values()))
         commonest = max(counts.values(), default=0)
         if distinct >= 8 and 2 * distinct > total and commonest < max(4, total / 10):
             return (

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-
-import numpy as np
+from statistics import median
 
 from mlpkit.data.tables.cells import NO_VALUE, fold
 from mlpkit.data.tables.dates import is_date
@@ -15,6 +14,7 @@ from mlpkit.errors import InputError
 
 HEAD_ROWS = 100
 JUDGED_COLUMNS = 60
+_BARE = re.compile(r"-?[0-9]{1,40}([.,][0-9]{1,40})?")  # most values, known at a tenth of the cost
 _YEAR = re.compile(r"(1[89]|20)\d\d")
 
 Rows = list[tuple[int, list[str]]]  # the cells of each row, with its number
@@ -35,17 +35,17 @@ class Layout:
 
 @lru_cache(maxsize=8192)
 def is_value(cell: str) -> bool:
-    return unit_of(cell) is not None or is_date(cell)
+    return _BARE.fullmatch(cell) is not None or unit_of(cell) is not None or is_date(cell)
 
 
 def is_word(cell: str) -> bool:
-    return fold(cell) not in NO_VALUE and not is_value(cell)
+    return not is_value(cell) and fold(cell) not in NO_VALUE
 
 
 def find_layout(head: Rows, file: str, header: bool | int | None, expected: Collection[str] | None) -> Layout:
     """`expected` holds the names that a model was trained on, and is empty if its file had no header."""
     width = max((len(row) for _, row in head), default=0)
-    rows = [(n, [cell.strip() for cell in row] + [""] * (width - len(row))) for n, row in head]
+    rows = [(n, [*map(str.strip, row), *[""] * (width - len(row))]) for n, row in head]
     rows = [(n, row) for n, row in rows if any(row)]
     if not rows:
         raise InputError(f"{file} is empty.")
@@ -68,10 +68,15 @@ def find_layout(head: Rows, file: str, header: bool | int | None, expected: Coll
         names = [rows[top][1][0].removeprefix("# "), *rows[top][1][1:]]
         if len(dict(head)[rows[top][0]]) == width - 1 and _has_row_names([row for _, row in rows[top + 1 :]]):
             names = ["", *names[:-1]]
-        used = [c for c in range(width) if any(row[c] for _, row in rows[top:])]
-        left, right = (
-            used[0],
-            max(c for c in used if names[c] or mostly(row[c] for _, row in rows[top + 1 :])),
+
+        def used(c: int) -> bool:
+            return any(row[c] for _, row in rows[top:])
+
+        left = next(filter(used, range(width)))
+        right = next(
+            c
+            for c in reversed(range(width))
+            if used(c) and (names[c] or mostly(row[c] for _, row in rows[top + 1 :]))
         )
         return Layout(names[left : right + 1], True, start, left, skipped)
     # Without names an empty column may be a missing value, and only its place says which.
@@ -101,7 +106,7 @@ class _Judge:
     def __init__(self, rows: Rows) -> None:
         self.numbers, self.rows = [n for n, _ in rows], [row for _, row in rows]
         body = self.rows[len(rows) // 2 :]
-        self.usual = int(np.median([sum(map(bool, row)) for row in body]))
+        self.usual = int(median(len(row) - row.count("") for row in body))
         self.columns = [
             [cell for cell in column if fold(cell) not in NO_VALUE] for column in zip(*body, strict=True)
         ]

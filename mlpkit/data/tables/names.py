@@ -10,6 +10,7 @@ from mlpkit.data.tables.cells import fold, shorten, tidy
 from mlpkit.errors import InputError
 
 Names = str | int | Sequence[str | int] | None
+_WORD, _HUMP = re.compile(r"[^\W_]+"), re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def name_key(name: str) -> str:
@@ -18,7 +19,7 @@ def name_key(name: str) -> str:
 
 
 def words_in(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))) or [""]
+    return _WORD.findall(fold(_HUMP.sub(" ", name))) or [""]
 
 
 def unnamed(index: int) -> str:

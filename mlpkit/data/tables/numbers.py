@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, characters, fold
+from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, characters, fold, held
 
 _CURRENCY = r"(?:[a-z]{0,2}\$|[€£¥₹₩₽]|usd|eur|gbp|chf)"
 _UNIT = (
@@ -28,6 +29,7 @@ _SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}
 _COMMON_MARKERS = pa.array(["", "NA", "N/A", "n/a", "?", "-", "null", "NULL", "None", "#N/A"])
 _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 _PROBED = 16  # cells
+_WORD = re.compile("[a-hj-mo-zA-HJ-MO-Z]")  # With i and n begin inf, nan and the markers.
 _LARGEST = float(np.finfo(np.float32).max)
 # Spellings that only one decimal mark can explain.
 _PROOF = {
@@ -73,7 +75,7 @@ def proven_mark(cells: Cells) -> str | None:
     """The decimal mark, if the column shows exactly one."""
     if not cells.is_text:
         return None
-    marks = [mark for mark, sign in (("point", "."), ("comma", ",")) if ord(sign) in characters(cells.values)]
+    marks = ["point" if sign == "." else "comma" for sign in held(cells.values, ".,")]
     if len(marks) == 1 and plain_numbers(cells, marks[0]) is None:
         marks = list(_PROOF)  # 1.234.567 proves a comma without holding one.
     proven = [mark for mark in marks if cells.first(_PROOF[mark]) is not None]
@@ -82,7 +84,7 @@ def proven_mark(cells: Cells) -> str | None:
 
 def check_unambiguous(cells: Cells, marks: str) -> None:
     """For a column whose decimal mark is unknown: refuse a number that holds one of `marks`."""
-    index = cells.first(rf"\d[{marks}]\d")
+    index = cells.first(rf"\d[{marks}]\d", marks)
     if index is not None:
         raise cells.error(
             index,
@@ -92,26 +94,50 @@ def check_unambiguous(cells: Cells, marks: str) -> None:
 
 def plain_numbers(cells: Cells, decimal: str = "point") -> np.ndarray | None:
     """The values, if all are typed numbers or bare digits. Most columns are, and this is quick."""
-    values = cells.values
     if not cells.is_text:
-        return None if pa.types.is_temporal(values.type) else _floats(values)
+        return None if pa.types.is_temporal(cells.values.type) else _floats(cells.values)
+    if decimal not in cells.numbers:
+        worded = any(cell and _WORD.match(cell) for cell in cells.head[:1])
+        cells.numbers[decimal] = None if worded else _bare(cells.values, decimal)
+    return cells.numbers[decimal]
+
+
+def parse_together(columns: Sequence[pa.Array], decimal: str) -> np.ndarray | None:
+    """(columns, rows), if all the texts are bare digits within range. A wide table saves a call a column."""
+    if not all(isinstance(column, pa.StringArray) for column in columns):
+        return None
+    numbers = _bare(pa.concat_arrays(columns), decimal)
+    if numbers is None or _endless(numbers):
+        return None
+    return numbers.reshape(len(columns), -1)
+
+
+def _bare(text: pa.Array, decimal: str) -> np.ndarray | None:
+    signs = held(text, ".N?" if decimal == "comma" else "N?")
+    if "." in signs and pc.match_substring(text, ".").true_count:
+        return None
     if decimal == "comma":
-        if pc.match_substring(values, ".").true_count:
-            return None
-        values = pc.replace_substring(values, ",", ".")
-    if (numbers := _floats(values)) is None:
-        values = pc.ascii_trim_whitespace(values)
-        return _floats(pc.if_else(pc.is_in(values, _COMMON_MARKERS), None, values))
-    return numbers
+        points = pa.py_buffer(characters(text).tobytes().replace(b",", b"."))
+        text = pa.Array.from_buffers(text.type, len(text), [*text.buffers()[:2], points], offset=text.offset)
+    if not signs.strip(".") and (numbers := _floats(text)) is not None:
+        return numbers
+    if characters(text).min(initial=255) <= ord(" "):
+        text = pc.ascii_trim_whitespace(text)
+    return _floats(pc.if_else(pc.is_in(text, _COMMON_MARKERS), None, text))
 
 
 def _floats(values: pa.Array) -> np.ndarray | None:
     try:
-        if len(values) > _PROBED:  # A cast is slow to fail on each cell, so a few cells go first.
-            pc.call_function("cast", [values[:_PROBED]], _TO_FLOAT)
+        # A cast is slow to fail on each cell, so a few cells go first.
+        if len(values) > _PROBED and isinstance(values, pa.StringArray):
+            pc.call_function("cast", [values.slice(0, _PROBED)], _TO_FLOAT)
         return pc.call_function("cast", [values], _TO_FLOAT).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
+
+
+def _endless(values: np.ndarray) -> bool:
+    return max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > _LARGEST
 
 
 def parse_numbers(cells: Cells, decimal: str | None, unit: str = "") -> np.ndarray:
@@ -133,9 +159,9 @@ def parse_numbers(cells: Cells, decimal: str | None, unit: str = "") -> np.ndarr
             )
 
         values = cells.map(convert, math.nan)
-    endless = np.abs(values) > _LARGEST
-    if endless.any():
+    if _endless(values):
         raise cells.error(
-            int(endless.argmax()), "is infinite or too large. Correct it, or list it under missing."
+            int((np.abs(values) > _LARGEST).argmax()),
+            "is infinite or too large. Correct it, or list it under missing.",
         )
     return values

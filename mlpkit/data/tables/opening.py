@@ -38,7 +38,7 @@ def open_table(data: object, options: FileOptions, expected: Collection[str] | N
         raise InputError(f"sheet is set, but {path.name} is not a workbook.")
     if start.startswith(b"PAR1\x15"):
         return open_parquet(path)
-    if path.suffix.lower() == ".arff" or re.search(rb"(?im)^@relation\s", start):
+    if path.suffix.lower() == ".arff" or (b"@" in start and re.search(rb"(?im)^@relation\s", start)):
         from mlpkit.data.tables.weka import open_arff
 
         return open_arff(path, options)

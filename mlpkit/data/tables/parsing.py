@@ -4,17 +4,18 @@ import mmap
 
 import numpy as np
 
-from mlpkit.data.tables.cells import Cells, distinct, is_missing, key, tidy
+from mlpkit.data.tables.cells import Cells, is_missing, key, tidy
 from mlpkit.data.tables.column import Column, Field
 from mlpkit.data.tables.dates import parse_dates
 from mlpkit.data.tables.numbers import parse_numbers
 
 
 class Collector:
-    """Gathers one column. Its buffer is mapped, so that an outgrown one goes back to the system at once."""
+    """Gathers one column. A grown buffer is mapped, so that it goes back to the system once outgrown."""
 
-    def __init__(self, column: Column, narrow: bool = False) -> None:
-        self.column = column
+    def __init__(self, column: Column, narrow: bool = False, chunks: float = 1) -> None:
+        """Room is made at once for `chunks` times as many values as the first to be added."""
+        self.column, self._chunks = column, chunks
         self._dtype = np.dtype(np.int32 if column.labelled else np.float32 if narrow else np.float64)
         self._buffer, self._count = np.empty(0, self._dtype), 0
         self._keys: dict[str, int] = {}
@@ -27,9 +28,8 @@ class Collector:
             return parse_numbers(cells, column.decimal, column.unit)
         if column.kind == "date":
             return parse_dates(cells, column.date_order, column.local)
-        found, places = distinct(cells.text())
-        texts = found.to_pylist()
-        for text, count in zip(texts, np.bincount(places + 1)[1:].tolist(), strict=True):
+        texts, places = cells.distinct
+        for text, count in cells.counts.items():
             if text not in self._codes:
                 missing = is_missing(text) and not (column.signs and text.strip() == "-")
                 self._codes[text] = -1 if missing else self._keys.setdefault(key(text), len(self._keys))
@@ -39,13 +39,12 @@ class Collector:
     def add(self, values: np.ndarray) -> None:
         end = self._count + len(values)
         if not self._count:
-            self._buffer = np.array(values, self._dtype)
-        else:
-            if end > len(self._buffer):
-                pages = mmap.mmap(-1, 4 * end * self._dtype.itemsize, access=mmap.ACCESS_COPY)
-                old, self._buffer = self._buffer, np.frombuffer(pages, self._dtype)
-                self._buffer[: self._count] = old[: self._count]
-            self._buffer[self._count : end] = values
+            self._buffer = np.empty(int(end * self._chunks), self._dtype)
+        elif end > len(self._buffer):
+            pages = mmap.mmap(-1, 4 * end * self._dtype.itemsize, access=mmap.ACCESS_COPY)
+            old, self._buffer = self._buffer, np.frombuffer(pages, self._dtype)
+            self._buffer[: self._count] = old[: self._count]
+        self._buffer[self._count : end] = values
         self._count = end
 
     def field(self) -> Field:

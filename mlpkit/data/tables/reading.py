@@ -1,6 +1,6 @@
 """Read a table for training: choose its columns, judge them on a sample, then gather their values."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from os import PathLike
@@ -15,6 +15,7 @@ from mlpkit.data.tables.inference import fits_float32, infer, is_empty, left_out
 from mlpkit.data.tables.limits import MAX_CELLS, MIN_ROWS, check_limit
 from mlpkit.data.tables.matching import open_matching
 from mlpkit.data.tables.names import Names, listed
+from mlpkit.data.tables.numbers import parse_together, plain_numbers
 from mlpkit.data.tables.opening import open_table
 from mlpkit.data.tables.options import FileOptions
 from mlpkit.data.tables.parsing import Collector
@@ -25,6 +26,7 @@ from mlpkit.data.tables.targets import understand
 from mlpkit.errors import InputError, check_choice
 
 Role = tuple[str, int]  # "target", "input", "group" or "time", and a place. A column may have two roles.
+_TOGETHER = 2**15  # cells of short columns that become numbers in one call
 
 
 def read_table(
@@ -78,7 +80,8 @@ def read_table(
         opened.add(_identity(other, its))
         gathering.add(its, found, rest)
     del head
-    pa.default_memory_pool().release_unused()
+    if large or further:
+        pa.default_memory_pool().release_unused()
     table = gathering.table(regression)
     if need_inputs and not table.inputs:
         reasons = "; ".join(f"{name!r}: {why}" for name, why in islice(table.left_out.values(), 5))
@@ -176,13 +179,21 @@ class _Gathering:
         )
         check_points(self.columns, self.samples, source.separator)
         self.collectors = [
-            Collector(column, narrow=large and role == "input" and fits_float32(column, cells))
+            Collector(column, large and role == "input" and fits_float32(column, cells), source.length)
             for role, column, cells in zip(self.roles, self.columns, self.samples, strict=True)
         ]
         targets = tuple(place for role, place in choice.roles if role == "target")
         self.schema = Schema(
             source.has_header, len(self.names), targets, source.separator, tuple(self.markers)
         )
+        self.sampled = None if throughout else first
+        self.bare = [
+            index
+            for index, (column, cells) in enumerate(zip(self.columns, self.samples, strict=True))
+            if column.kind == "number"
+            and not self.markers
+            and plain_numbers(cells, column.decimal or "point") is not None
+        ]
         self.files: list[str] = []
         self.counts: list[int] = []
         self.rows: list[np.ndarray] = []
@@ -193,10 +204,11 @@ class _Gathering:
         for chunk in chunks:
             kept = np.ones(len(chunk.rows), bool)
             parsed = []
-            for role, column, collector in zip(self.roles, columns, self.collectors, strict=True):
-                cells = source.cells(chunk, column.place).without(self.markers)
-                parsed.append(collector.parse(cells, column))
-                missing = Field(column, parsed[-1]).missing if role in ("target", "time") else None
+            for role, column, values in zip(
+                self.roles, columns, self._parsed(source, columns, chunk), strict=True
+            ):
+                parsed.append(values)
+                missing = Field(column, values).missing if role in ("target", "time") else None
                 if missing is not None and role == "target":
                     kept &= ~missing
                 elif missing is not None and (missing & kept).any():
@@ -223,11 +235,27 @@ class _Gathering:
             self.notes.append(f"Left out {unlabelled:,} row{'s' * (unlabelled > 1)} without a target.")
         self.notes += source.skips()
 
+    def _parsed(self, source: Source, columns: list[Column], chunk: Chunk) -> Iterator[np.ndarray]:
+        ready: dict[int, np.ndarray] = {}
+        size = _TOGETHER // max(1, len(chunk.rows))
+        for mark in ("point", "comma") if chunk is not self.sampled and size > 1 else ():
+            alike = [index for index in self.bare if (columns[index].decimal or "point") == mark]
+            for run in (alike[start : start + size] for start in range(0, len(alike), size)):
+                numbers = parse_together([chunk.columns[columns[index].place] for index in run], mark)
+                ready.update(() if numbers is None else zip(run, numbers, strict=True))
+        for index, (column, collector) in enumerate(zip(columns, self.collectors, strict=True)):
+            if index in ready:
+                yield ready[index]
+            elif chunk is self.sampled:
+                yield collector.parse(self.samples[index], column)
+            else:
+                yield collector.parse(source.cells(chunk, column.place).without(self.markers), column)
+
     def table(self, regression: bool | None) -> Table:
         fields: dict[str, list[Field]] = {"target": [], "input": [], "group": [], "time": []}
         for role, collector in zip(self.roles, self.collectors, strict=True):
             field = collector.field()
-            own = replace(field, values=field.values[: self.counts[0]])
+            own = Field(field.column, field.values[: self.counts[0]])
             if role == "input" and (own.missing.all() or own.values.min() == own.values.max()):
                 self.unwanted[field.column.place] = "empty" if own.missing.all() else "always the same"
             else:

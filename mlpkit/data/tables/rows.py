@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpkit.data.tables.cells import Cells, characters, distinct, fold
+from mlpkit.data.tables.cells import Cells, characters, distinct, fold, held
 from mlpkit.data.tables.layout import JUDGED_COLUMNS, Layout, is_value, is_word, mostly
 from mlpkit.data.tables.numbers import plain_numbers, read_number
 from mlpkit.data.tables.source import Chunk
 
 _SUMS, _MEANS = "totals?|totale|totaal|sum|summe|gesamt", "average|mean"
 TOTAL = re.compile(rf"(grand |sub-?)?({_SUMS}|{_MEANS})( \(.*\))?:?")
+_TELLING = "lmvLMV"  # Each word that labels a summary has one of these letters, and NA and NaN have none.
 _FOOT = 4  # rows
 _LABEL_COLUMNS = 3  # in which a summary's label is looked for
 _CHECKED_COLUMNS = 8  # in which its arithmetic is checked
@@ -50,12 +51,12 @@ def data_rows(chunks: Iterator[Chunk], layout: Layout) -> Iterator[Chunk]:
             ):
                 end = index
         layout.skipped.update(dict.fromkeys(held.rows[end:].tolist(), _NOTES))
-        yield held.take(np.arange(end))
+        yield held if end == len(held.rows) else held.take(np.arange(end))
 
 
 def _rows_reading(chunk: Chunk, first: pa.Array, texts: list[str]) -> np.ndarray:
     """`first` is the first column, trimmed."""
-    found = pc.indices_nonzero(pc.equal(first, texts[0])).to_numpy().astype(int)
+    found = pc.indices_nonzero(pc.equal(first, pa.scalar(texts[0], pa.string()))).to_numpy().astype(int)
     for column, text in zip(chunk.columns[1:], texts[1:], strict=True):
         if not len(found):
             break
@@ -88,17 +89,17 @@ def _is_note(chunk: Chunk, index: int) -> bool:
 def _is_total(chunk: Chunk, index: int) -> bool:
     """A label such as "Total" may be a category, so it takes a second sign. So do sums with no label."""
     row = _row(chunk, index)
-    labels = [c for c, cell in enumerate(row) if is_word(cell)]
-    if not labels:
+    label = next((c for c, cell in enumerate(row) if is_word(cell)), None)
+    if label is None:
         values = [c for c, cell in enumerate(row) if is_value(cell)]
         return index >= 5 and 0 < len(values) < len(row) and all(_is_sum(chunk, c, index) for c in values)
-    if not TOTAL.fullmatch(row[labels[0]]):
+    if not TOTAL.fullmatch(row[label]):
         return False
-    above = _above(chunk, labels[0], index)
-    return row[labels[0]] not in above and (
+    above = _above(chunk, label, index)
+    return row[label] not in above and (
         index >= 1000
         or mostly(map(is_value, above[:20]))
-        or (index >= 5 and "" in row and len(labels) == 1)
+        or (index >= 5 and "" in row and sum(map(is_word, row)) == 1)
         or (index >= 2 and any(_is_sum(chunk, c, index) for c, cell in enumerate(row) if is_value(cell)))
     )
 
@@ -146,7 +147,7 @@ def _summaries(chunk: Chunk) -> np.ndarray:
 
 
 def _labelled(labels: pa.Array, words: str) -> np.ndarray:
-    if not pa.types.is_string(labels.type) or characters(labels).max(initial=0) < ord("A"):
+    if not pa.types.is_string(labels.type) or not held(labels, _TELLING):
         return np.array([], int)
     texts, places = distinct(labels)
     found = pc.match_substring_regex(texts, rf"(?i)\b({words})\b").to_numpy(False)

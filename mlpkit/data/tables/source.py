@@ -55,6 +55,7 @@ class Source:
     declared: dict[int, str] = field(default_factory=dict)  # the types that the file states
     skipped: dict[int, str] = field(default_factory=dict)  # what each row was that is not data
     unread: tuple[str, ...] = ()  # the other sheets, where the user named none
+    length: float = 1  # in chunks, as a guess that is at least 1
 
     @cached_property
     def lookup(self) -> Lookup:

@@ -41,7 +41,8 @@ def in_doubt(column: Column, cells: Cells, separator: str | None) -> bool:
     if column.kind == "date":
         return column.date_order is None and cells.first(EITHER_ORDER) is not None
     marks = ".," if separator == ";" else ","
-    return column.kind == "number" and column.decimal is None and cells.first(rf"\d[{marks}]\d") is not None
+    unsettled = column.kind == "number" and column.decimal is None
+    return unsettled and cells.first(rf"\d[{marks}]\d", marks) is not None
 
 
 def check_points(columns: Sequence[Column], samples: Sequence[Cells], separator: str | None) -> None:

@@ -42,7 +42,10 @@ def understand(fields: list[Field], samples: list[Cells], regression: bool | Non
     if regression:
         return Targets(names, np.column_stack([_amounts(field) for field in fields]), None)
     field = fields[0]
-    numbers, distinct = pd.factorize(field.values, sort=True)
+    if field.column.labelled:
+        numbers, distinct = field.values, np.flatnonzero(np.bincount(field.values))
+    else:
+        numbers, distinct = pd.factorize(field.values, sort=True)
     fix = "If they are amounts, set regression=true."
     check_limit(f"classes in the target {field.name!r}", len(distinct), MAX_CLASSES, fix)
     if field.column.labelled:
@@ -50,7 +53,9 @@ def understand(fields: list[Field], samples: list[Cells], regression: bool | Non
         order = sorted(
             range(len(labels)), key=lambda i: field.keys[distinct[i]] if type(labels[i]) is str else labels[i]
         )
-        labels, numbers = [labels[i] for i in order], np.argsort(order)[numbers]
+        places = np.zeros(len(field.keys), np.int64)
+        places[distinct[order]] = range(len(order))
+        labels, numbers = [labels[i] for i in order], places.take(numbers)
     else:
         labels = _typed(_as_written(distinct, field, samples[0]), samples[0])
     if len(labels) < 2:
@@ -62,7 +67,7 @@ def understand(fields: list[Field], samples: list[Cells], regression: bool | Non
             f"The target {field.name!r} has {len(labels)} classes in {len(numbers)} rows, such as "
             f"{listed([str(label) for label in labels], 3)}. Choose a column whose labels repeat. {fix}"
         )
-    return Targets(names, numbers.astype(np.int64), tuple(labels))
+    return Targets(names, numbers.astype(np.int64, copy=False), tuple(labels))
 
 
 def class_numbers(field: Field, classes: Sequence[Label]) -> np.ndarray:

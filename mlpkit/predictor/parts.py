@@ -11,7 +11,7 @@ from torch.func import stack_module_state
 
 from mlpkit.data.encoding import Encoding
 from mlpkit.errors import InputError, check_choice
-from mlpkit.networks.mlp import ACTIVATIONS, MLP
+from mlpkit.networks.mlp import MLP
 from mlpkit.networks.network import OUTPUTS, Network
 from mlpkit.networks.population import logits_in_pieces
 
@@ -75,9 +75,10 @@ class Stack:
     def _through(self, x: Tensor) -> Tensor:
         """x: (inputs, rows) -> (parts, outputs, rows)."""
         assert isinstance(self.network, MLP)
+        activate = getattr(torch, f"{self.network.activation}_")  # In place, a layer stays in the cache.
         x = x.expand(len(self.weights), -1, -1)
         for layer, (weights, biases) in enumerate(self.layers):
-            x = torch.baddbmm(biases, weights, ACTIVATIONS[self.network.activation](x) if layer else x)
+            x = torch.baddbmm(biases, weights, activate(x) if layer else x)
         return x
 
 

@@ -9,6 +9,8 @@ from mlpkit.data.tables.column import Column, Field
 from mlpkit.data.tables.dates import parse_dates
 from mlpkit.data.tables.numbers import parse_numbers
 
+_MOST_ROOM = 256  # chunks. A file too large to hold must get as far as the limit that says so.
+
 
 class Collector:
     """Gathers one column. A grown buffer is mapped, so that it goes back to the system once outgrown."""
@@ -39,7 +41,7 @@ class Collector:
     def add(self, values: np.ndarray) -> None:
         end = self._count + len(values)
         if not self._count:
-            self._buffer = np.empty(int(end * self._chunks), self._dtype)
+            self._buffer = np.empty(int(end * min(self._chunks, _MOST_ROOM)), self._dtype)
         elif end > len(self._buffer):
             pages = mmap.mmap(-1, 4 * end * self._dtype.itemsize, access=mmap.ACCESS_COPY)
             old, self._buffer = self._buffer, np.frombuffer(pages, self._dtype)

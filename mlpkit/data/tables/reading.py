@@ -26,7 +26,7 @@ from mlpkit.data.tables.targets import understand
 from mlpkit.errors import InputError, check_choice
 
 Role = tuple[str, int]  # "target", "input", "group" or "time", and a place. A column may have two roles.
-_TOGETHER = 2**15  # cells of short columns that become numbers in one call
+_TOGETHER = 2**13  # cells of short columns that become numbers in one call. More would hold more memory.
 
 
 def read_table(

@@ -87,30 +87,26 @@ def race(
     return found
 
 
-def sgemm_rate(threads: int, size: int = 2048) -> float:
+def sgemm_rate(size: int = 2048) -> float:
     """GFLOP/s of a large float32 matrix product: what the hardware allows."""
     a, b, out = np.random.default_rng(0).random((3, size, size), dtype=np.float32)
-    with threadpool_limits(threads):
+    with threadpool_limits(cores()):
         return 2e-9 * size**3 / min(timeit.repeat(lambda: np.matmul(a, b, out=out), number=1, repeat=8))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = grid_arguments(__doc__, CONTENDERS, members=(1, 64)).parse_args(argv)
     print_setting("cpu", ("numba", "torch", "lightning", "scikit-learn", "jax"))
-    sgemm = {count: sgemm_rate(count) for count in {min(n, cores()) for n in (*options.networks, cores())}}
-    print(f"sgemm's GFLOP/s: {', '.join(f'{sgemm[n]:.0f} on {n} of the cores' for n in sorted(sgemm))}.")
-    print("mlpkit's counts matrix products alone. Its cores are one a network, for these shapes.")
+    sgemm = sgemm_rate()
+    print(f"sgemm reaches {sgemm:.0f} GFLOP/s on all the cores. mlpkit's rate counts matrix products alone.")
     print("Memory is what training adds to its process at the peak.")
 
     def rate(cell: Cell, heat: Heat) -> float:
         return 1e-9 * cell.flops / own.seconds if (own := heat.get("fused")) else 0
 
-    def shares(cell: Cell, heat: Heat) -> list[float]:
-        return [rate(cell, heat) / sgemm[count] for count in (min(cell.members, cores()), cores())]
-
     columns = {
         "GFLOP/s": lambda *both: figure(rate(*both) or None),
-        "Of sgemm, its cores / all": lambda *both: " / ".join(f"{share:.0%}" for share in shares(*both)),
+        "Of sgemm": lambda *both: f"{rate(*both) / sgemm:.0%}",
         "MB, fused / best peer": lambda _, heat: " / ".join(
             megabytes(timing and timing.peak) for timing in map(heat.get, ("fused", BEST))
         ),
@@ -123,13 +119,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         mean_ratio(list(found.values()), BEST, "fused"),
         whole and geometric_mean(leads.values()) >= 4,
     )
-    own, every = (
-        sum(lead < 2 and shares(c, found[c])[i] < 0.75 for c, lead in leads.items()) for i in (0, 1)
-    )
+    short = sum(lead < 2 and rate(cell, found[cell]) < 0.75 * sgemm for cell, lead in leads.items())
     print_goal(
         "every cell at 2×, or else at 75% of this machine's sgemm rate",
-        f"{every} of {len(leads)} cells are at neither; {own} by sgemm on the cores that they can use",
-        whole and not every,
+        f"{short} of {len(leads)} cells are at neither",
+        whole and not short,
     )
 
 

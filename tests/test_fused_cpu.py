@@ -98,7 +98,7 @@ def same_bits(found, wanted):
 
 @pytest.fixture
 def threads(monkeypatch):
-    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.REST", 0)  # Keep teams, even on a crowded machine.
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.LEAST_BUSY", 0)  # Keep teams on a crowded machine.
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
@@ -158,6 +158,78 @@ def test_a_team_gives_the_bits_of_one_thread(build, loss, optimizer, batch_size,
     threads(parts)
     engine.training.most_parts = engine.scoring.most_parts = parts
     same_bits(outcome(engine, span), alone)
+
+
+HALVED = [
+    (lambda: MLP([700, 3, 4], "tanh", input_dropout=0.1), 0),
+    (lambda: RBF([405, 7, 3]), 0),
+    (lambda: MLP([81, 121, 10], dropout=0.2), 1),
+    (lambda: MLP([3, 330, 19], "relu", "softmax"), 1),
+    (lambda: MLP([400, 100, 2], fields=tiles((20, 20), (2, 2))), 1),
+    (lambda: RBF([9, 203, 11], "softmax"), 1),
+    (lambda: MLP([70, 33, 301, 40, 2], "tanh", "linear", dropout=0.3), 2),
+    (lambda: MLP([5, 3, 900, 2, 6], "relu"), 2),
+]
+
+
+@pytest.fixture
+def pairs(monkeypatch, threads):
+    """Sets the number of threads, and lists whether each call's were in pairs."""
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.FEWEST_PAIRED", 0)
+    work, calls = CpuEngine._work, []
+
+    def spy(engine, workers, *more, **named):
+        calls.append(bool(workers[0].memory.job["paired"]))
+        return work(engine, workers, *more, **named)
+
+    monkeypatch.setattr(CpuEngine, "_work", spy)
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "batch_size", "rows"), [("sgd", 1, 30), ("adam", 7, 22), ("sgd", 290, 300)]
+)
+@pytest.mark.parametrize(("build", "index"), HALVED)
+def test_a_pair_gives_the_bits_of_one_thread(build, index, optimizer, batch_size, rows, threads, pairs):
+    arguments, span = job(build(), "sse", optimizer, batch_size, rows=rows, members=1, dtype=torch.float32)
+    engine = CpuEngine(*arguments)
+    assert engine.training.layers["half"].nonzero()[0].tolist() == [index]
+    threads(1)
+    check(arguments, span, 2e-5)
+    alone = outcome(engine, span)
+    threads(2)
+    possible = engine.training.pair_gain > 0
+    engine.training.pair_gain *= 100
+    same_bits(outcome(engine, span), alone)
+    assert any(pairs) == possible == (index > 0 or not engine.training.job["looking_ahead"])
+
+
+@pytest.mark.parametrize("batch_size", [1, 32])
+def test_a_pair_that_lacks_cores_gives_up_and_one_thread_starts_again(
+    batch_size, threads, pairs, monkeypatch
+):
+    network = MLP([200, 200, 10])
+    arguments, span = job(network, batch_size=batch_size, rows=2000, members=1, epochs=4, dtype=torch.float32)
+    engine = CpuEngine(*arguments)
+    threads(1)
+    alone = outcome(engine, span)
+    threads(2)
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.LEAST_BUSY", 100)
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.GRACE", 0.002)
+    pairs.clear()
+    for _ in range(2):
+        same_bits(outcome(engine, span), alone)
+    assert pairs == [True] + [False] * 4
+
+
+def test_each_member_gets_a_pair_of_its_own(threads, pairs):
+    arguments, span = job(MLP([81, 120, 10]), batch_size=32, members=2, dtype=torch.float32)
+    engine = CpuEngine(*arguments)
+    threads(3)
+    alone = outcome(engine, span)
+    threads(4)
+    same_bits(outcome(engine, span), alone)
+    assert pairs == [False, False, True, False]
 
 
 def test_a_full_batch_is_summed_alike_beside_a_longer_one():

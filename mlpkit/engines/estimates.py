@@ -15,6 +15,7 @@ CUDA_START_SECONDS = 3.0
 WORKER_START_SECONDS = 10.0  # A process for each of several GPUs imports PyTorch and Lightning anew.
 COMPILE_SECONDS = 10.0  # For each shape, as if Triton's cache were empty.
 H100_PROCESSORS = 132
+WORTH_A_CORE = 1.2  # The least gain for which a second thread joins a network.
 SHARING = 0.75  # One product does not divide evenly: n cores are this power of n times as fast.
 
 
@@ -61,6 +62,28 @@ def largest_team(sizes: Sequence[int], batch_size: int, tile: int, learning: boo
     work = tile * weights * (0.06 if learning else 0.025)
     waiting = 4000 + learning * tile * (sum(sizes[1:]) + weights / 2 / batch_size)
     return int(max(1, min(tile // 8, work / (2 * waiting))))
+
+
+def layer_to_halve(sizes: Sequence[int], fewest: int, lowest: int) -> int | None:
+    """Of the layers from `lowest` up with at least `fewest` units, the one that two threads do best to share."""
+    gains = {
+        index: halving_gain(sizes, index, 32, "sgd")
+        for index in range(lowest, len(sizes) - 1)
+        if sizes[index] >= fewest
+    }
+    return max(
+        (index for index in gains if gains[index] >= WORTH_A_CORE), key=gains.__getitem__, default=None
+    )
+
+
+def halving_gain(sizes: Sequence[int], index: int, batch_size: int, optimizer: str) -> float:
+    """How many times as fast two threads are that each hold half of that layer. Times are ns for a batch."""
+    each = 0.055 * batch_size + (0.35 if optimizer == "adam" else 0.08)
+    links = [each * inputs * outputs for inputs, outputs in pairwise(sizes)]
+    whole = sum(links) + batch_size * (0.6 * sum(sizes[1:]) + 15 * len(links)) + 80
+    shared = sum(links[max(index - 1, 0) : index + 1]) + batch_size * 0.6 * sizes[index] * bool(index)
+    swapped = [sizes[other] for other in (index - 1, index + 1) if other > 0]
+    return whole / (whole - shared / 2 + sum(400 + 0.5 * batch_size * (units + 8) for units in swapped))
 
 
 def fused_cpu(job: Job, threads: int) -> float:

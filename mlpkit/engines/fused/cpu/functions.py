@@ -48,7 +48,7 @@ def log(x: Value) -> Value:
 
 
 def sqrt(x: Value) -> Value:
-    return Value(call(f"llvm.sqrt.v{x.width}{x.element.intrinsic_name}", x.ir.type, x.ir))
+    return Value(call(f"llvm.sqrt.{x.type_name}", x.ir.type, x.ir))
 
 
 def _polynomial(x: Value, terms: Sequence[float]) -> Value:

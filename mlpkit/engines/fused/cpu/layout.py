@@ -1,10 +1,9 @@
-"""Where a thread keeps the member that it is working on, and the records that tell the kernel so.
+"""Where a thread keeps the member that it is working on.
 
 The weights fill one plane of memory. Their moments and gradient fill further planes, laid out alike. Each
 layer then has a few matrices, with a row for each example of a tile: as many as are worked on at once.
 """
 
-import functools
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -12,189 +11,106 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpkit.engines import chance
-from mlpkit.engines.estimates import largest_team
+from mlpkit.engines.estimates import halving_gain, largest_team, layer_to_halve
+from mlpkit.engines.fused.cpu.records import (
+    COLUMNS,
+    GAUSSIAN,
+    REACH,
+    SLAB,
+    SOON,
+    WINDOW,
+    job_type,
+    layer_type,
+)
 from mlpkit.engines.fused.cpu.team import APART
 from mlpkit.engines.fused.cpu.values import VECTOR_BYTES
 from mlpkit.engines.fused.rules import KINDS
+from mlpkit.engines.memory import LINE
 from mlpkit.engines.span import Recipe
 from mlpkit.networks import MLP, Network, Population
 
-SGD, ADAM, GATHER = range(3)  # What becomes of a tile's gradient. GATHER keeps it for the batch's next tile.
-GRADIENT = 3  # The plane that GATHER fills.
-REACH = 4  # With receptive fields, this plane is 1 where a weight exists.
-GAUSSIAN = len(KINDS)
-WINDOW = 1024  # Rows put in order at once.
-SOON = 40  # Rows between asking memory for one and using it.
 # Of the widest layer: a tile's rows, and those that go through the network together.
 TILE_BYTES, CHUNK_BYTES = 2**21, 2**17
-SLAB = 64  # Rows whose gradient is summed in registers. No run is longer.
-X, TARGETS, WEIGHT, LABELS, STARTS, COLUMNS = range(6)  # The rows of `job.examples`.
-BY_ROW = ("values", "deltas", "kept", "passed")  # A layer's matrices with a row for each example.
 SCORING_TILE = 48
 POINTER = np.dtype(np.uintp).itemsize
-LINE = 64
 RBF_NAMES = (("centres", "log_widths"), ("weight", "bias"))
 
 
-def _record(**fields: tuple[type | np.dtype, str]) -> np.dtype:
-    return np.dtype([(name, kind) for kind, names in fields.values() for name in names.split()], align=True)
-
-
-@functools.cache
-def job_type(real: np.dtype) -> np.dtype:
-    """What all layers share. The kernel updates it as it goes.
-
-    `run` is the most examples in a run of `lookahead`, or 0; a `narrow` first layer does without. `far` says that
-    x is worth prefetching. A tile is `rows` rows from `at` in the order and `position` in the epoch, and is
-    `carried` if earlier tiles of its batch have left their gradient.
-    """
-    return _record(
-        examples=(np.uint64, "examples lists"),
-        lookahead=(np.uint64, "momenta responses overlaps by_weights by_momenta past scaled"),
-        sizes=(np.int64, "depth plane tile chunk parts run narrow batch_size most_unshuffled"),
-        choices=(np.int64, "optimizer cross_entropy classifying learning far weighted fields"),
-        exact=(np.float64, "exact_beta2 epsilon"),
-        tile=(np.int64, "at position rows phase action carried"),
-        totals=(np.float64, "loss"),
-        counts=(np.int64, "right"),
-        step=(real, "rate momentum penalty beta2 rest1 rest2 shrink size floor share cut"),
-        epoch=(np.int32, "key"),
-    )
-
-
-@functools.cache
-def layer_type(real: np.dtype) -> np.dtype:
-    """Some units and the weights into them. The inputs are a layer with no weights.
-
-    `weights` has a row for each unit or, if `transposed`, for each unit below.
-    `passed` is `values` after dropout. `length` is `units` padded to whole vectors.
-    """
-    return _record(
-        matrices=(np.uint64, "weights biases values passed kept deltas"),
-        shape=(np.int64, "units length transposed sparse activation"),
-        flattened=(np.int64, "weights_at biases_at"),
-        dropout=(np.int32, "index drop_below"),
-        scale=(real, "scale"),
-    )
-
-
 class Memory(NamedTuple):
-    """What one team works in."""
+    """What one team, or one of a pair, works in."""
 
     job: np.ndarray
     layers: np.ndarray
     tables: np.ndarray  # The addresses of the matrices' rows.
     reals: np.ndarray
     order: np.ndarray
-    signals: np.ndarray
+    posts: np.ndarray
 
 
 class Layout:
-    """The plan for `learning`, or for scoring. Until `allocate`, addresses count from 0."""
+    """The plan for `learning`, or for scoring, of a whole member or one `side` of its `halves`.
+
+    Until `allocate`, addresses count from 0.
+    """
 
     def __init__(
-        self, population: Population, recipe: Recipe, real: np.dtype, learning: bool, sparse: bool
-    ) -> None:
-        network = population.template
-        assert isinstance(network, Network)
+        self, population: Population, recipe: Recipe, real: np.dtype, learning: bool, sparse: bool,
+        side: int | None = None,
+    ) -> None:  # fmt: skip
         self.real, self.lanes = real, VECTOR_BYTES // real.itemsize
         self.used = 0  # Bytes of reals.
         self.rows: list[int] = []  # The tables of all matrices, end to end.
         self.job = np.zeros(1, job_type(real))
-        self.layers = layers = np.zeros(len(network.sizes), layer_type(real))
+        self.layers = layers = np.zeros(len(population.sizes), layer_type(real))
         job = self.job[0]
         job["depth"], job["learning"] = len(layers) - 1, learning
-        job["examples"] = self._table([0] * (COLUMNS + 1))
-        layers["index"], layers["units"] = range(len(layers)), network.sizes
-        layers["length"] = -(-layers["units"] // self.lanes) * self.lanes
-        layers["activation"] = KINDS[network.activation] if isinstance(network, MLP) else GAUSSIAN
-        layers["activation"][-1] = KINDS[recipe.output]
-        if isinstance(network, MLP) and learning:
-            layers["drop_below"][:-1] = [chance.drop_below(share) for share in network.dropouts]
-            layers["scale"][:-1] = [1 / (1 - share) for share in network.dropouts]
-
-        starts = dict(zip(population.shapes, accumulate(population.counts, initial=0), strict=False))
-        for index, (below, layer) in enumerate(pairwise(layers)):
-            names = (f"weights.{index}", f"biases.{index}") if isinstance(network, MLP) else RBF_NAMES[index]
-            layer["weights_at"], layer["biases_at"] = (starts[name] for name in names)
-            layer["transposed"] = self._transposes(below, layer)
-            down, across = (below, layer) if layer["transposed"] else (layer, below)
-            layer["weights"] = self._matrix(down["units"], across["length"])
-            layer["biases"] = self._matrix(1, layer["length"])
-        self.used += (21 * LINE - self.used) % 4096  # Addresses whole pages apart collide in the cache.
-        job["plane"] = self.used // real.itemsize
-        if learning:
-            job["fields"] = population.reach is not None
-            self.used *= REACH + int(job["fields"])
-
-        # Where a batch is cut into tiles decides its rounding, so that depends on the network alone.
-        widest = real.itemsize * layers["length"].max()
-        most = SLAB * int(np.clip(TILE_BYTES // widest // SLAB, 1, 256 // SLAB))
-        job["chunk"] = max(CHUNK_BYTES // widest // 12, 2) * 12
-        job["batch_size"] = recipe.batch_size if learning else min(most, SCORING_TILE)
-        job["tile"] = min(job["batch_size"], most)
-        # Within one batch, order matters only to dropout, and memory is quicker to read in order.
-        job["most_unshuffled"] = np.iinfo(np.int64).max
-        if learning and recipe.shuffle:
-            job["most_unshuffled"] = 0 if layers["drop_below"].any() else recipe.batch_size
-        online = learning and (recipe.optimizer, recipe.batch_size) == ("sgd", 1)
-        if online and isinstance(network, MLP) and not network.fields:
-            self._look_ahead(job, layers[0], layers[1])
+        job["fields"] = learning and population.reach is not None
+        self._describe(population, recipe, sparse)
+        self._cut_batches(recipe)
+        if learning and recipe.batch_size == 1:
+            linear = recipe.optimizer == "sgd" and isinstance(population.template, MLP) and not job["fields"]
+            self._cut_runs(layers[0], layers[1], linear)
         batch_size, tile = int(job["batch_size"]), int(job["tile"])
-        self.most_parts = 1 if job["run"] else largest_team(network.sizes, batch_size, tile, learning)
-        if sparse and layers["transposed"][1]:
-            layers["sparse"][1] = True
-            job["lists"] = self._matrix(layers["units"][0], SLAB + 1)
-        for layer in layers:
-            for name in BY_ROW:
-                same = name == "passed" and not layer["drop_below"]
-                layer[name] = layer["values"] if same else self._matrix(job["tile"], layer["length"])
+        self.most_parts = 1 if job["run"] else largest_team(population.sizes, batch_size, tile, learning)
+        self.pair_gain = self._halve(population.sizes, recipe, side) if learning else 0.0
+        inputs = layers[0]
+        self.reads_vectors = (
+            not layers["transposed"][1] or job["looking_ahead"] or inputs["drop_below"]
+        )  # Of x.
+        job["in_place"] = inputs["units"] == inputs["length"] or not self.reads_vectors
+        self._place()
 
-    def allocate(self, examples: Sequence[np.ndarray], parts: int) -> Memory:
+    def allocate(self, examples: Sequence[np.ndarray], stop: np.ndarray, parts: int = 1) -> Memory:
         """For a team of `parts` threads."""
         memory = alone(self.used // self.real.itemsize, self.real)
+        order, posts = alone(WINDOW + SOON + 16, np.int32), alone(2 * APART * parts, np.int64)
         tables = apart(np.array(self.rows, np.uintp) + memory.ctypes.data)
-        tables[: len(examples)] = [array.ctypes.data for array in examples]
-        job, layers = apart(self.job), self.layers.copy()
+        job, layers = apart(self.job), apart(self.layers)
+        for name, arrays in (("examples", examples), ("signals", (posts, stop))):
+            tables[job[0][name] // POINTER :][: len(arrays)] = [array.ctypes.data for array in arrays]
         for records in (job, layers):
             for name, (kind, *_) in (records.dtype.fields or {}).items():
                 if kind == np.uint64:
                     records[name] += tables.ctypes.data
         job["parts"] = parts
-        order, signals = alone(WINDOW + SOON + 16, np.int32), alone(2 * APART * parts, np.int64)
-        return Memory(job, layers, tables, memory, order, signals)
+        return Memory(job, layers, tables, memory, order, posts)
 
-    def _look_ahead(self, job: np.void, inputs: np.void, first: np.void) -> None:
-        """Longer runs visit the weights less often, but need more products of their examples."""
-        fan_in, units = int(inputs["units"]), int(first["units"])
-        if fan_in < 16 or fan_in * units < 2048:  # Single updates of so few weights are as quick.
-            return
-        in_place = fan_in == inputs["length"] and not inputs["drop_below"]
-        if units <= 4 and in_place and not first["transposed"]:
-            job["run"], job["tile"], job["narrow"] = 48, 48, True
-            return
-        job["run"] = job["tile"] = run = 6 if units < 6 else 12 if min(fan_in, units) < 24 else 24
-        down = inputs if first["transposed"] else first
-        start = int(first["weights"]) // POINTER
-        plane = int(job["plane"]) * self.real.itemsize
-        job["momenta"] = self._table(row + plane for row in self.rows[start : start + down["units"]])
-        job["responses"], job["overlaps"] = self._matrix(run + 1, 6), self._matrix(run, run + 4)
-        job["scaled"] = self._matrix(run, 2 * down["length"])
-        for name in ("by_weights", "by_momenta", "past"):
-            job[name] = self._matrix(run, first["length"])
-
-    def _matrix(self, rows: int, length: int) -> int:
-        pitch = int(length) * self.real.itemsize
-        if pitch % 512 == 0:  # Rows a large power of two apart would share few of the cache's sets.
-            pitch += LINE
-        start, end = self.used, self.used + int(rows) * pitch
-        self.used = end + -end % LINE
-        return self._table(range(start, end, pitch))
-
-    def _table(self, rows: Iterable[int]) -> int:
-        start = len(self.rows)
-        self.rows.extend(rows)
-        return start * POINTER
+    def _describe(self, population: Population, recipe: Recipe, sparse: bool) -> None:
+        network, layers = population.template, self.layers
+        assert isinstance(network, Network)
+        layers["index"], layers["units"], layers["whole"] = range(len(layers)), network.sizes, network.sizes
+        layers["length"] = self._padded(layers["units"])
+        layers["activation"] = KINDS[network.activation] if isinstance(network, MLP) else GAUSSIAN
+        layers["activation"][-1] = KINDS[recipe.output]
+        if isinstance(network, MLP) and self.job["learning"]:
+            layers["drop_below"][:-1] = [chance.drop_below(share) for share in network.dropouts]
+            layers["scale"][:-1] = [1 / (1 - share) for share in network.dropouts]
+        starts = dict(zip(population.shapes, accumulate(population.counts, initial=0), strict=False))
+        for index, (below, layer) in enumerate(pairwise(layers)):
+            names = (f"weights.{index}", f"biases.{index}") if isinstance(network, MLP) else RBF_NAMES[index]
+            layer["weights_at"], layer["biases_at"] = (starts[name] for name in names)
+            layer["transposed"] = self._transposes(below, layer)
+        layers["sparse"][1] = sparse and layers["transposed"][1]
 
     def _transposes(self, below: np.void, layer: np.void) -> bool:
         """Choose the way with fewer vectors. Summing a dot product's lanes counts as two more."""
@@ -203,6 +119,98 @@ class Layout:
         summing = 2 * self.lanes
         backward = summing if below["index"] else 0
         return below["units"] * (layer["length"] + backward) <= layer["units"] * (below["length"] + summing)
+
+    def _cut_batches(self, recipe: Recipe) -> None:
+        """Where a batch is cut into tiles decides its rounding, so that depends on the network alone."""
+        job, widest = self.job[0], self.real.itemsize * self.layers["length"].max()
+        most = SLAB * int(np.clip(TILE_BYTES // widest // SLAB, 1, 256 // SLAB))
+        job["chunk"] = max(CHUNK_BYTES // widest // 12, 2) * 12
+        job["batch_size"] = recipe.batch_size if job["learning"] else min(most, SCORING_TILE)
+        job["tile"] = min(job["batch_size"], most)
+        # Within one batch, order matters only to dropout, and memory is quicker to read in order.
+        job["most_unshuffled"] = np.iinfo(np.int64).max
+        if job["learning"] and recipe.shuffle:
+            job["most_unshuffled"] = 0 if self.layers["drop_below"].any() else recipe.batch_size
+
+    def _cut_runs(self, inputs: np.void, first: np.void, linear: bool) -> None:
+        """`lookahead` needs a `linear` step. Longer runs visit the weights less often, but need more products."""
+        job, fan_in, units = self.job[0], int(inputs["units"]), int(first["units"])
+        run = 48
+        # Single updates of few weights are as quick, and so are those of a few long rows.
+        if linear and fan_in >= 16 and fan_in * units >= 2048 and units > 4:
+            job["looking_ahead"], run = True, 6 if units < 6 else 12 if min(fan_in, units) < 24 else 24
+        job["run"], job["tile"] = run, run + 1  # The last step leaves its sums in a row of their own.
+
+    def _halve(self, sizes: Sequence[int], recipe: Recipe, side: int | None) -> float:
+        """How many times as fast as one thread a pair would be. The halves depend on the network alone."""
+        job, first = self.job[0], self.layers[1]
+        may_be_sparse = first["transposed"] and first["activation"] != GAUSSIAN
+        if (index := layer_to_halve(sizes, 2 * self.lanes, lowest=int(may_be_sparse))) is None:
+            return 0
+        layer = self.layers[index]
+        layer["half"] = half = (layer["whole"] // self.lanes + 1) // 2 * self.lanes
+        if side is not None:
+            job["paired"], layer["first"] = True, side * half
+            layer["units"] = layer["half"] = (half, layer["whole"] - half)[side]
+            layer["length"] = self._padded(layer["units"])
+        if job["looking_ahead"] and not index:  # A run's products of its examples span all the inputs.
+            return 0
+        return halving_gain(sizes, index, recipe.batch_size, recipe.optimizer)
+
+    def _place(self) -> None:
+        job, layers = self.job[0], self.layers
+        job["examples"], job["signals"] = self._table([0] * (COLUMNS + 1)), self._table([0, 0])
+        for below, layer in pairwise(layers):
+            down, across = (below, layer) if layer["transposed"] else (layer, below)
+            layer["weights"] = self._matrix(down["units"], across["length"])
+            layer["biases"] = self._matrix(1, layer["length"])
+        self.used += (21 * LINE - self.used) % 4096  # Addresses whole pages apart collide in the cache.
+        job["plane"] = self.used // self.real.itemsize
+        if job["learning"]:
+            self.used *= REACH + int(job["fields"])
+        if job["looking_ahead"]:
+            self._place_runs(int(job["run"]), layers[0], layers[1])
+        if layers["sparse"][1]:
+            job["lists"] = self._matrix(layers["units"][0], SLAB + 1)
+        for index, layer in enumerate(layers):
+            for name in ("values", "deltas", "kept", "passed"):
+                same = name == "passed" and not layer["drop_below"]
+                layer[name] = layer["values"] if same else self._matrix(job["tile"], layer["length"])
+            if index and layers["half"][index - 1 : index + 2 : 2].any():
+                for name in ("outbox", "inbox"):
+                    layer[name] = self._matrix(2 * job["tile"], layer["length"], margin=4 * LINE)
+
+    def _place_runs(self, run: int, inputs: np.void, first: np.void) -> None:
+        job, down = self.job[0], inputs if first["transposed"] else first
+        start, plane = int(first["weights"]) // POINTER, int(job["plane"]) * self.real.itemsize
+        job["momenta"] = self._table(row + plane for row in self.rows[start : start + down["units"]])
+        job["responses"], job["overlaps"] = self._matrix(run + 1, 6), self._matrix(run, run + 4)
+        job["scaled"] = self._matrix(run, 2 * down["length"])
+        for name in ("by_weights", "by_momenta", "past"):
+            job[name] = self._matrix(run, first["length"])
+
+    def _padded(self, units: np.ndarray) -> np.ndarray:
+        return -(-units // self.lanes) * self.lanes
+
+    def _matrix(self, rows: int, length: int, margin: int = 0) -> int:
+        pitch = int(length) * self.real.itemsize
+        if pitch % 512 == 0:  # Rows a large power of two apart would share few of the cache's sets.
+            pitch += LINE
+        start = self.used + margin
+        end = start + int(rows) * pitch
+        self.used = end + -end % LINE + margin
+        return self._table(range(start, end, pitch))
+
+    def _table(self, rows: Iterable[int]) -> int:
+        start = len(self.rows)
+        self.rows.extend(rows)
+        return start * POINTER
+
+
+def join(one: Memory, other: Memory) -> None:
+    """Make a pair of the two sides."""
+    for own, partner in ((one, other), (other, one)):
+        own.job["partner"], own.layers["inbox"] = partner.job["signals"], partner.layers["outbox"]
 
 
 def alone(length: int, kind: np.dtype | type) -> np.ndarray:
@@ -214,6 +222,6 @@ def alone(length: int, kind: np.dtype | type) -> np.ndarray:
 
 def apart(array: np.ndarray) -> np.ndarray:
     """A copy that is `alone`."""
-    copy = alone(len(array), array.dtype)
+    copy = alone(array.size, array.dtype).reshape(array.shape)
     copy[:] = array
     return copy

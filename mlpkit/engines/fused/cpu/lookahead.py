@@ -14,18 +14,23 @@ from mlpkit.engines.fused.cpu.functions import rules
 from mlpkit.engines.fused.cpu.products import (
     ONE_ROW,
     SHORT_SIDE,
+    Shapes,
     along,
     cells,
+    cover,
     dot_product,
     down,
     multiply,
     prefetch,
 )
-from mlpkit.engines.fused.cpu.staging import Count, Record, blocks, loop, staged, subroutine, vectors
+from mlpkit.engines.fused.cpu.staging import Count, Record, loop, staged, strips, subroutine
 from mlpkit.engines.fused.cpu.values import REGISTERS, Matrix, Value, minimum, now, value
 
 # A row of `job.responses` has the weight's response to each of these, and then the momentum's.
 BY_WEIGHT, BY_MOMENTUM, BY_GRADIENT, OF_MOMENTUM = range(4)
+# Each weight of a block has two sums.
+BLOCKS: Shapes = {width: (3, 2, 1) if 6 * width <= REGISTERS - 4 else (2, 1) for width in SHORT_SIDE}
+SPARSE_BLOCKS: Shapes = dict.fromkeys((4, 2, 1), (1,))
 
 
 @staged
@@ -47,7 +52,9 @@ def overlap(job: Record, inputs: Record, rows: Value) -> None:
     x, strip = inputs.passed, SHORT_SIDE[0]
     for start in loop(rows + (strip - 2), strip):
         height = minimum(rows - 1 - start, strip)
-        dot_product(job.overlaps + (start + 1), x + (start + 1), x, height, start + height, inputs.length)
+        dot_product(
+            job.overlaps + (start + 1), x + (start + 1), x, height, start + height, value(0), inputs.units
+        )
 
 
 @subroutine
@@ -58,7 +65,7 @@ def weigh(job: Record, layer: Record, t: Value) -> None:
         overlaps[s] *= responses[t - 1 - s][BY_GRADIENT]
     by_weight, by_momentum = responses[t][BY_WEIGHT], responses[t][BY_MOMENTUM]
     sums, by_weights, by_momenta, past = layer.values[0], job.by_weights[t], job.by_momenta[t], job.past
-    for j, width in blocks(layer.length, vectors(8, 4, 2, 1)):
+    for j, width in strips(layer.length, now.lanes, *ONE_ROW):
         (block,) = multiply(along(job.overlaps, t), 1, past, j, width, loop(t))
         for index, correction in enumerate(block):
             at = j + index * now.lanes
@@ -95,14 +102,12 @@ def catch_up(
             target[2 * at] = (numbers * to_weight).pick(lanes, numbers * to_momentum)
 
     last = responses[steps]
-    widths = ONE_ROW[1:] if skipping or REGISTERS == 32 else (2, 1)
-    for i, height in blocks(rows, (1,) if skipping else (3, 2, 1), even=True):
-        for j, width in blocks(length, vectors(*widths)):
-            prefetch(weights + i, height, j, width, (0, plane))
-            shown = sparse.rows_with(job, i) if skipping else loop(steps)
-            block = multiply(down(scaled, 2 * i), 2 * height, b, j, width, shown)
-            ww, wm, mw, mm = (last[of + by] for of in (0, OF_MOMENTUM) for by in (BY_WEIGHT, BY_MOMENTUM))
-            momenta = (one for row in block[1::2] for one in row)
-            for (place, change), gain in zip(cells(weights + i, j, block[::2]), momenta, strict=True):
-                w, m = place.load(now.lanes), (place + plane).load(now.lanes)
-                place[0], place[plane] = w + (change + ww * w + wm * m), gain + mw * w + mm * m
+    for i, height, j, width in cover(0, rows, length, SPARSE_BLOCKS if skipping else BLOCKS, band=6):
+        prefetch(weights + i, height, j, width, (0, plane))
+        shown = sparse.rows_with(job, i) if skipping else loop(steps)
+        block = multiply(down(scaled, 2 * i), 2 * height, b, j, width, shown)
+        ww, wm, mw, mm = (last[of + by] for of in (0, OF_MOMENTUM) for by in (BY_WEIGHT, BY_MOMENTUM))
+        momenta = (one for row in block[1::2] for one in row)
+        for (place, change), gain in zip(cells(weights + i, j, block[::2]), momenta, strict=True):
+            w, m = place.load(now.lanes), (place + plane).load(now.lanes)
+            place[0], place[plane] = w + (change + ww * w + wm * m), gain + mw * w + mm * m

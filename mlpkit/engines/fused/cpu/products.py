@@ -4,17 +4,30 @@ Rows are padded with zeros to whole vectors, and `length` is a padded row's. Bet
 and `dot_product` multiply by a layer's weights or their transpose, whichever way the weights lie.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import TypeVar
 
-from mlpkit.engines.fused.cpu.staging import Count, Variable, blocks, loop, pieces, subroutine, vectors, when
+from mlpkit.engines.fused.cpu.staging import (
+    Count,
+    Variable,
+    blocks,
+    loop,
+    pieces,
+    strips,
+    subroutine,
+    vectors,
+    when,
+)
 from mlpkit.engines.fused.cpu.values import REGISTERS, Address, Matrix, Value, now, zeros
 
-# A block's sums fill most registers: 4 rows by 3 or 4 vectors, or one row by 8 to hide the adder's latency.
+# A block's sums fill most registers. A single row takes 8 vectors, to hide the adder's latency.
 LONG_SIDE = (4, 3, 2, 1)
 SHORT_SIDE = (4, 3, 2, 1) if REGISTERS == 32 else (3, 2, 1)
-ONE_ROW = (8, 4, 2, 1)
+ONE_ROW = 8, 11  # The usual and the most.
+Shapes = Mapping[int, Sequence[int]]  # For each width of a block in vectors, its heights.
+BLOCKS: Shapes = dict.fromkeys(SHORT_SIDE, LONG_SIDE) | {2: (6, 4, 2, 1), 1: (8, 4, 2, 1)}
+ROWS: Shapes = dict.fromkeys((8, 4, 2, 1), (1,))
 DEEPEST = 128  # Rows of weights whose columns in one block stay in the nearest cache.
 
 Cell = TypeVar("Cell", Value, Variable)
@@ -31,6 +44,16 @@ def _squared_distance(a: Value, b: Value, row: int, column: int) -> Value:
     """Taking each difference, and not expanding the square, keeps it precise on uncentred data."""
     offset = b - a
     return offset * offset
+
+
+def cover(
+    first: Count, stop: Value, length: Value, shapes: Shapes, band: Count
+) -> Iterator[tuple[Count, int, Count, int]]:
+    """Blocks over the rows from `first` up to `stop`, a `band` of them at a time: (row, height, column, width)."""
+    for top, count in pieces(stop, band, first):
+        for j, width in blocks(length, vectors(*shapes), even=True):
+            for i, height in blocks(top + count, shapes[width // now.lanes], even=True, first=top):
+                yield i, height, j, width
 
 
 def multiply(
@@ -85,47 +108,49 @@ def prefetch(c: Matrix, height: int, start: Count, width: int, shifts: Sequence[
 
 @subroutine
 def spread_product(
-    c: Matrix, a: Matrix, b: Matrix, rows: Count, length: Value, depth: Value, radial: bool
+    c: Matrix, a: Matrix, b: Matrix, rows: Count, length: Value, first: Value, stop: Value, radial: bool
 ) -> None:
-    """c[i, :] = Σ_k a[i, k] b[k, :], or if `radial`, Σ_k (a[i, k] - b[k, :])²."""
+    """c[i, :] = Σ_k a[i, k] b[k, :], or if `radial`, Σ_k (a[i, k] - b[k, :])², for k from `first` up to `stop`."""
     term = _squared_distance if radial else times
     if isinstance(rows, int):
-        spread_row(c, a, b, length, lambda: loop(depth), term)
+        spread_row(c, a, b, length, lambda: loop(stop, first=first), term)
         return
 
-    for first, count in pieces(depth, DEEPEST):
-        for j, width in blocks(length, vectors(*SHORT_SIDE), even=True):
-            for i, height in blocks(rows, LONG_SIDE, even=True):
-                onto = new_block(height, width)
-                with when(first > 0):
-                    for place, earlier in cells(c + i, j, onto):
-                        earlier.set(place.load(now.lanes))
-                block = multiply(
-                    along(a, i), height, b, j, width, loop(first + count, first=first), term, onto
-                )
-                for place, one in cells(c + i, j, block):
-                    place.store(one)
+    for start, count in pieces(stop, DEEPEST, first):
+        for i, height, j, width in cover(0, rows, length, BLOCKS, band=rows):
+            onto = new_block(height, width)
+            with when(start > first):
+                for place, earlier in cells(c + i, j, onto):
+                    earlier.set(place.load(now.lanes))
+            block = multiply(along(a, i), height, b, j, width, loop(start + count, first=start), term, onto)
+            for place, one in cells(c + i, j, block):
+                place.store(one)
 
 
 def spread_row(
     c: Matrix, a: Matrix, b: Matrix, length: Value, ks: Callable[[], Iterable[Count]], term: Term = times
 ) -> None:
     """The first row of `spread_product`, summed over `ks`."""
-    for j, width in blocks(length, vectors(*ONE_ROW)):
+    for j, width in strips(length, now.lanes, *ONE_ROW):
         for place, one in cells(c, j, multiply(along(a, 0), 1, b, j, width, ks(), term)):
             place.store(one)
 
 
 @subroutine
-def dot_product(c: Matrix, a: Matrix, b: Matrix, rows: Count, count: Value, length: Value) -> None:
-    """c[i, j] = a[i, :] · b[j, :], for j below `count`. It may leave anything in c's padding."""
+def dot_product(
+    c: Matrix, a: Matrix, b: Matrix, rows: Count, count: Value, first: Value, stop: Value
+) -> None:
+    """c[i, j] = a[i, first:stop] · b[j, first:stop], for j below `count`. It may leave anything in c's padding.
+
+    `first` is where a vector begins, and so is `stop` unless only padding follows it.
+    """
     single = isinstance(rows, int)
-    for j, width in blocks(count, range(8, 0, -1) if single else LONG_SIDE):
+    for j, width in strips(count, 1, *ONE_ROW) if single else blocks(count, LONG_SIDE):
         rights = [b[j + column] for column in range(width)]
         for i, height in blocks(rows, SHORT_SIDE, even=True):
             lefts = [a[i + row] for row in range(height)]
             sums = [[new_sum() for _ in rights] for _ in lefts]
-            for k in loop(length, now.lanes):
+            for k in loop(stop + (now.lanes - 1), now.lanes, first):
                 left = [(place + k).load(now.lanes) for place in lefts]
                 for column, place in enumerate(rights):
                     right = (place + k).load(now.lanes)
@@ -141,15 +166,16 @@ def store_sums(place: Address, parts: list[Value], whole: bool) -> None:
     group = 128 // now.bits
     width = min(now.lanes, 8) if whole else group
     parts = parts + [zeros(now.lanes)] * (-len(parts) % width)
-    evens = [
-        start + side + lane
-        for start in range(0, now.lanes, group)
-        for side in (0, now.lanes)
-        for lane in range(0, group, 2)
-    ]
-    for _ in range(group // 2):
+    for together in range(1, group // 2 + 1):  # Interleave pairs of vectors, that many lanes at a time.
+        lower = [
+            start + at + side + lane
+            for start in range(0, now.lanes, group)
+            for at in range(0, group // 2, together)
+            for side in (0, now.lanes)
+            for lane in range(together)
+        ]
         pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [a.pick(evens, b) + a.pick([lane + 1 for lane in evens], b) for a, b in pairs]
+        parts = [a.pick(lower, b) + a.pick([lane + group // 2 for lane in lower], b) for a, b in pairs]
     parts = [part.sum(group) for part in parts]
     while parts[0].width < width:
         parts = [a.pick(range(2 * a.width), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]

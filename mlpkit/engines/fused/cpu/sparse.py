@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from mlpkit.engines.fused.cpu.layout import COLUMNS, STARTS
 from mlpkit.engines.fused.cpu.products import spread_row
+from mlpkit.engines.fused.cpu.records import COLUMNS, STARTS
 from mlpkit.engines.fused.cpu.staging import Count, Record, loop, subroutine, when
 from mlpkit.engines.fused.cpu.values import INT32, INT64, Address, Matrix, Value, value
 

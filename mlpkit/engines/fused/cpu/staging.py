@@ -87,11 +87,15 @@ def either(condition: Value) -> Iterator[bool]:
 
 def cases(chosen: Value, options: Sequence[int]) -> Iterator[int]:
     """A branch for each option. `chosen` must be one of them."""
-    if len(options) == 1:
-        yield options[0]
-        return
-    for holds in either(chosen == options[0]):
-        yield from options[:1] if holds else cases(chosen, options[1:])
+    builder = now.builder
+    *branches, after = (builder.append_basic_block() for _ in range(len(options) + 1))
+    switch = builder.switch(chosen.ir, branches[-1])
+    for option, branch in zip(options, branches, strict=True):
+        switch.add_case(option, branch)
+        builder.position_at_end(branch)
+        yield option
+        builder.branch(after)
+    builder.position_at_end(after)
 
 
 def loop(stop: Count, step: int = 1, first: Count = 0) -> Iterator[Count]:
@@ -142,6 +146,16 @@ def blocks(
         for _ in repeat(functools.partial(fits, size)):
             yield at.get(), size
             at.add(size)
+
+
+def strips(total: Value, unit: int, usual: int, most: int) -> Iterator[tuple[Count, int]]:
+    """As `blocks`, with sizes of `usual` units until the rest fits one block of at most `most`."""
+    at = Variable(value(0))
+    for _ in repeat(lambda: at.get() < total - most * unit):
+        yield at.get(), usual * unit
+        at.add(usual * unit)
+    for count in cases((total - at.get()) // unit, range(1, most + 1)):
+        yield at.get(), count * unit
 
 
 def vectors(*counts: int) -> list[int]:

@@ -10,8 +10,8 @@ from llvmlite import ir
 
 from mlpkit.engines import chance
 from mlpkit.engines.fused.cpu.functions import exp, log, rules
-from mlpkit.engines.fused.cpu.layout import LABELS, TARGETS, WEIGHT
 from mlpkit.engines.fused.cpu.products import new_sum
+from mlpkit.engines.fused.cpu.records import GAUSSIAN, LABELS, TARGETS, WEIGHT
 from mlpkit.engines.fused.cpu.staging import (
     Count,
     Record,
@@ -28,6 +28,7 @@ from mlpkit.engines.fused.cpu.values import (
     INT32,
     INT64,
     Address,
+    Matrix,
     Value,
     count_from,
     maximum,
@@ -60,7 +61,7 @@ def activate(layer: Record, rows: Count) -> None:
 
 
 @subroutine
-def activate_back(layer: Record, rows: Count) -> None:
+def _activate_back(layer: Record, rows: Count) -> None:
     """Turn `deltas` from derivatives by what the units pass on into derivatives by their net inputs."""
     values, deltas, kept, dropping = layer.values, layer.deltas, layer.kept, layer.drop_below != 0
     for kind in cases(layer.activation, HIDDEN):
@@ -85,7 +86,7 @@ def gaussians(layer: Record, rows: Count) -> None:
 
 
 @subroutine
-def gaussians_back(layer: Record, rows: Count) -> None:
+def _gaussians_back(layer: Record, rows: Count) -> None:
     """Leave in `deltas` each row's pull on the centres, and in `kept` its derivative by the log widths."""
     values, deltas, kept = layer.values, layer.deltas, layer.kept
     for unit, width, live in _strips(layer, (2, 1)):
@@ -97,14 +98,28 @@ def gaussians_back(layer: Record, rows: Count) -> None:
             r.store(where(live, pull * r.load(width), 0.0))
 
 
-@subroutine
+def back(layer: Record, rows: Count) -> None:
+    for radial in either(layer.activation == GAUSSIAN):
+        (_gaussians_back if radial else _activate_back)(layer, rows)
+
+
+def bias_deltas(layer: Record) -> Matrix:
+    return where(layer.activation == GAUSSIAN, layer.kept, layer.deltas)
+
+
 def drop(job: Record, layer: Record, position: Value, rows: Value) -> None:
-    """Pass on `values` times a mask, and keep the mask."""
+    """With dropout, pass on `values` times a mask, and keep the mask."""
+    with when(layer.drop_below != 0):
+        _drop(job, layer, position, rows)
+
+
+@subroutine
+def _drop(job: Record, layer: Record, position: Value, rows: Value) -> None:
     key, index, drop_below, scale = job.key, layer.index, layer.drop_below, layer.scale
     for row in loop(rows):
         values, kept, passed = layer.values[row], layer.kept[row], layer.passed[row]
         for unit, width, _ in _strips(layer, (4, 1)):
-            draws = chance.draw(key, index, (position + row).to(INT32), count_from(unit, width))
+            draws = chance.draw(key, index, (position + row).to(INT32), count_from(layer.first + unit, width))
             mask = where(draws < drop_below, 0.0, scale)
             kept[unit], passed[unit] = mask, (values + unit).load(width) * mask
 
@@ -151,12 +166,13 @@ def judge(job: Record, layer: Record, order: Address, rows: Count) -> None:
 
 
 @subroutine
-def tally(job: Record, layer: Record, order: Address, rows: Count) -> None:
+def tally(job: Record, layer: Record, order: Address, rows: Value) -> None:
     """Add what `judge` found to `job.loss` and `job.right`."""
     loss, kept = new_sum(), layer.kept
-    for unit in loop(where(layer.activation == SOFTMAX, now.lanes, layer.length), now.lanes):
+    length = where(layer.activation == SOFTMAX, now.lanes, layer.length)
+    for unit, width in blocks(length, vectors(2, 1)):
         for row in loop(rows):
-            loss.add((kept[row] + unit).load(now.lanes))
+            loss.add((kept[row] + unit).load(width).sum(now.lanes))
     job.loss += loss.get().sum().to(ir.DoubleType())
     with when(job.classifying != 0):
         _count_right(job, layer, order, rows)

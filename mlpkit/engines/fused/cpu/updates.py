@@ -3,39 +3,47 @@
 from collections.abc import Callable
 
 from mlpkit.engines.fused.cpu import sparse
-from mlpkit.engines.fused.cpu.functions import rules
-from mlpkit.engines.fused.cpu.layout import ADAM, GATHER, GRADIENT, REACH, SGD
+from mlpkit.engines.fused.cpu.functions import rules, sqrt
 from mlpkit.engines.fused.cpu.products import (
+    BLOCKS,
     LONG_SIDE,
-    ONE_ROW,
+    ROWS,
     SHORT_SIDE,
+    Shapes,
     Term,
     cells,
     columns,
+    cover,
     down,
     multiply,
     new_block,
-    new_sum,
     prefetch,
-    store_sums,
     times,
 )
-from mlpkit.engines.fused.cpu.staging import (
-    Count,
-    Record,
-    blocks,
-    cases,
-    loop,
-    subroutine,
-    vectors,
-    when,
-)
-from mlpkit.engines.fused.cpu.values import Address, Matrix, Value, now, where
+from mlpkit.engines.fused.cpu.records import ADAM, GATHER, GRADIENT, REACH, SGD
+from mlpkit.engines.fused.cpu.staging import Count, Record, cases, loop, subroutine, when
+from mlpkit.engines.fused.cpu.values import Address, Matrix, Value, now, value, where
+
+SHAPES: dict[str, Shapes] = {
+    "weights": BLOCKS,
+    "sparse": ROWS,
+    "biases": dict.fromkeys(LONG_SIDE, (1,)),
+    "centres": dict.fromkeys(SHORT_SIDE, (2, 1)),
+}
+
+
+def count_step(job: Record) -> None:
+    """Work out Adam's corrections for the next step."""
+    with when(job.optimizer == ADAM):
+        job.power1, job.power2 = job.power1 * job.exact_momentum, job.power2 * job.exact_beta2
+        root = sqrt(1.0 - job.power2)
+        job.size = (job.exact_rate * root / (1.0 - job.power1)).to(now.real)
+        job.floor = (job.epsilon * root).to(now.real)
 
 
 @subroutine
 def update(
-    job: Record, weights: Matrix, a: Matrix, b: Matrix, first: Count, rows: Count, length: Value, depth: Count,
+    job: Record, weights: Matrix, a: Matrix, b: Matrix, first: Count, rows: Count, length: Value, depth: Value,
     action: Value, carried: Value, kind: str,
 ) -> None:  # fmt: skip
     """Do `action` with the gradient g[i, :] = Σ_k a[k, i] b[k, :], for i from `first` up to `rows`.
@@ -45,61 +53,23 @@ def update(
     """
     plane, decays = job.plane, kind in ("weights", "sparse")
 
-    if isinstance(depth, int):  # One example has nothing to keep in registers: stream through the weights.
-        for chosen in cases(action, (SGD, ADAM)):
-            act, numbers, other = _action(job, chosen, plane, decays), a[0], b[0]
-            for i in loop(rows):
-                number, own = numbers[i], weights[i]
-                for j, width in blocks(length, vectors(4, 2, 1)):
-                    term = _term(kind, weights + i, 1, j, width)
-                    loaded = enumerate(at.load(now.lanes) for at in columns(other + j, width))
-                    strip = [term(number, vector, 0, column) for column, vector in loaded]
-                    for place, g in zip(columns(own + j, width), strip, strict=True):
-                        act(place, g)
-        return
-
-    heights = {"weights": LONG_SIDE, "centres": (2, 1)}.get(kind, (1,))
-    widths = {"biases": LONG_SIDE, "sparse": ONE_ROW}.get(kind, SHORT_SIDE)
-    for i, height in blocks(rows, heights, even=True, first=first):
-        for j, width in blocks(length, vectors(*widths), even=True):
-            if kind == "weights":
-                prefetch(weights + i, height, j, width, (where(action == GATHER, GRADIENT * plane, 0),))
-                with when(action != GATHER):
-                    prefetch(weights + i, height, j, width, (plane,))
-                    with when(action == ADAM):
-                        prefetch(weights + i, height, j, width, (2 * plane,))
-            block = new_block(height, width)
-            shown = sparse.rows_with(job, i) if kind == "sparse" else loop(depth)
-            multiply(
-                down(a, i), height, b, j, width, shown, _term(kind, weights + i, height, j, width), block
-            )
-            with when(carried != 0):
-                for place, gradient in cells(weights + i, j, block):
-                    gradient.add((place + GRADIENT * plane).load(now.lanes))
-            for chosen in cases(action, (SGD, ADAM, GATHER)):
-                act = _action(job, chosen, plane, decays)
-                for place, gradient in cells(weights + i, j, block):
-                    act(place, gradient.get())
-
-
-@subroutine
-def update_and_weigh(
-    job: Record, layer: Record, x: Address, following: Address, soon: Address, length: Value
-) -> None:
-    """SGD on one example for a first layer with a row for each unit, and its sums for the `following` example.
-
-    A few long rows are limited by storing them, so the sums come free.
-    """
-    act, deltas = _action(job, SGD, job.plane, True), layer.deltas[0]
-    for i, height in blocks(layer.units, LONG_SIDE):
-        own = [(layer.weights[i + row], deltas[i + row], new_sum()) for row in range(height)]
-        for k, width in blocks(length, vectors(2, 1)):
-            (soon + k).prefetch(level=2)
-            for at in range(0, width, now.lanes):
-                shown, coming = ((row + k + at).load(now.lanes) for row in (x, following))
-                for weights, delta, total in own:
-                    total.add(act(weights + k + at, delta * shown) * coming)
-        store_sums(layer.values[0] + i, [total.get() for _, _, total in own], whole=True)
+    for i, height, j, width in cover(first, value(rows), length, SHAPES[kind], band=12):
+        if kind == "weights":
+            prefetch(weights + i, height, j, width, (where(action == GATHER, GRADIENT * plane, 0),))
+            with when(action != GATHER):
+                prefetch(weights + i, height, j, width, (plane,))
+                with when(action == ADAM):
+                    prefetch(weights + i, height, j, width, (2 * plane,))
+        block = new_block(height, width)
+        shown = sparse.rows_with(job, i) if kind == "sparse" else loop(depth)
+        multiply(down(a, i), height, b, j, width, shown, _term(kind, weights + i, height, j, width), block)
+        with when(carried != 0):
+            for place, gradient in cells(weights + i, j, block):
+                gradient.add((place + GRADIENT * plane).load(now.lanes))
+        for chosen in cases(action, (SGD, ADAM, GATHER)):
+            act = taking(job, chosen, plane, decays)
+            for place, gradient in cells(weights + i, j, block):
+                act(place, gradient.get())
 
 
 @subroutine
@@ -123,7 +93,7 @@ def _term(kind: str, weights: Matrix, height: int, start: Count, width: int) -> 
     return (lambda a, b, row, column: b) if kind == "biases" else times
 
 
-def _action(job: Record, action: int, plane: Value, decays: bool) -> Callable[[Address, Value], Value]:
+def taking(job: Record, action: int, plane: Value, decays: bool) -> Callable[[Address, Value], Value]:
     """What to do with the gradient of the weights at a place, giving what is stored there.
 
     Their moments lie one and two planes on.

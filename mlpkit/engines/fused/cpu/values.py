@@ -31,7 +31,7 @@ def _operator(on_reals: str, on_integers: str, reflected: bool = False) -> Calla
         if on_reals in ("fadd", "fsub") and (a.factors or b.factors):
             b = b if on_reals == "fadd" else -b
             product, rest = (b, a) if b.factors else (a, b)
-            name = f"llvm.fmuladd.{f'v{a.width}' * bool(a.width)}{a.element.intrinsic_name}"
+            name = f"llvm.fmuladd.{a.type_name}"
             return Value(call(name, a.ir.type, *(factor.ir for factor in product.factors), rest.ir))
         return Value(getattr(now.builder, on_reals)(a.ir, b.ir), (a, b) if on_reals == "fmul" else ())
 
@@ -67,6 +67,11 @@ class Value:
     __and__, __or__, __xor__ = _operator("", "and_"), _operator("", "or_"), _operator("", "xor")
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_comparison, ("<", "<=", ">", ">=", "==", "!="))
 
+    @property
+    def type_name(self) -> str:
+        """As the names of LLVM's intrinsics end."""
+        return f"v{self.width}" * bool(self.width) + self.element.intrinsic_name
+
     def __neg__(self) -> "Value":
         if self.factors:
             return -self.factors[0] * self.factors[1]
@@ -79,11 +84,11 @@ class Value:
         raise TypeError("A Value is unknown until the kernel runs. Use when() or where().")
 
     def to(self, element: ir.Type) -> "Value":
-        """Convert an integer to any type, or a real to a real that is no narrower."""
+        """Convert an integer to any type, or a real to another."""
         if element == self.element:
             return self
         if not isinstance(element, ir.IntType):
-            cast = "sitofp" if self.is_integer else "fpext"
+            cast = "sitofp" if self.is_integer else "fpext" if element == ir.DoubleType() else "fptrunc"
         else:
             cast = (
                 "zext" if self.element == BIT else "sext" if element.width > self.element.width else "trunc"

@@ -1,0 +1,66 @@
+"""Learning from one example at a time. Examples are fetched and scored a run at a time."""
+
+from functools import partial
+
+from mlpkit.engines.fused.cpu import halves, lookahead, moving, passes, sparse, steps, units, updates
+from mlpkit.engines.fused.cpu.staging import Record, either, loop, staged, subroutine, when
+from mlpkit.engines.fused.cpu.values import Address, Value, minimum, value
+
+
+@staged
+def present(job: Record, inputs: Record, order: Address) -> None:
+    """Show the network the tile's rows, with a step after each."""
+    order, rows, last = order + job.at, job.rows, inputs + job.depth
+    moving.fetch(job, inputs, order, rows)
+    units.drop(job, inputs, job.position, rows)
+    for ahead in either(job.looking_ahead != 0):
+        (_run_ahead if ahead else _run)(job, inputs, order, rows)
+    last.values, last.kept = last.values + -rows, last.kept + -rows
+    units.tally(job, last, order, rows)
+
+
+@subroutine
+def _run(job: Record, inputs: Record, order: Address, rows: Value) -> None:
+    first, x = inputs + 1, inputs.passed
+    passes.weigh(job, inputs, first.weights, first.values, order, 1)
+    for t in loop(rows):
+        updates.count_step(job)
+        _learn_above(job, inputs, order + t, job.position + t)
+        shown = [x[minimum(t + later, rows - 1)] for later in (0, 1, 3)]
+        halves.summed(job, inputs, first, first.values, 1, partial(steps.step_and_weigh, job, first, shown))
+        with when(job.fields != 0):  # Those sums took in weights that do not exist.
+            updates.confine(job, first.weights, value(0), *passes.sides(inputs, first.deltas)[2:])
+            following = minimum(t + 1, rows - 1)
+            inputs.passed = x + following
+            passes.weigh(job, inputs, first.weights, first.values, order + following, 1)
+            inputs.passed = x
+
+
+@subroutine
+def _run_ahead(job: Record, inputs: Record, order: Address, rows: Value) -> None:
+    first = inputs + 1
+    for weights, sums in ((first.weights, job.by_weights), (job.momenta, job.by_momenta)):
+        passes.weigh(job, inputs, weights, sums, order, rows)
+    lookahead.overlap(job, inputs, rows)
+    for t in loop(rows):
+        lookahead.weigh(job, first, t)
+        _learn_above(job, inputs, order + t, job.position + t)
+        lookahead.remember(job, first, t)
+    for skipping in either(first.sparse != 0):
+        if skipping:
+            sparse.list_rows(job, order, rows, value(0), inputs.units)
+        lookahead.catch_up(job, first.weights, *passes.sides(inputs, job.past), rows, skipping)
+
+
+@subroutine
+def _learn_above(job: Record, inputs: Record, order: Address, position: Value) -> None:
+    """All of a step but the first layer's weights, given its weighted sums."""
+    passes.forward(job, inputs, order, position, 1)
+    last = inputs + job.depth
+    last.values, last.kept = last.values + 1, last.kept + 1  # Leave this row for `tally`.
+    for step in loop(job.depth):
+        below, layer = inputs + (job.depth - 1 - step), inputs + (job.depth - step)
+        steps.step_biases(job, layer)
+        with when(step < job.depth - 1):
+            halves.summed(job, layer, below, below.deltas, 1, partial(steps.step_and_pass_back, job, below))
+            units.back(below, 1)

@@ -15,6 +15,7 @@ CUDA_START_SECONDS = 3.0
 WORKER_START_SECONDS = 10.0  # A process for each of several GPUs imports PyTorch and Lightning anew.
 COMPILE_SECONDS = 10.0  # For each shape, as if Triton's cache were empty.
 H100_PROCESSORS = 132
+SIGNAL = 250  # ns for one core to hear from another. Some take half as long, and some twice.
 WORTH_A_CORE = 1.2  # The least gain for which a second thread joins a network.
 SHARING = 0.75  # One product does not divide evenly: n cores are this power of n times as fast.
 
@@ -53,44 +54,51 @@ class Job:
         return cut_for(self.sizes, self.batch_size, adam, self.double) if self.builtin else None
 
 
-def largest_team(sizes: Sequence[int], batch_size: int, tile: int, learning: bool = True) -> int:
-    """The most threads on one network that each work well longer than they wait for the others' results.
+def _batch_times(
+    sizes: Sequence[int], rows: int, optimizer: str | None
+) -> tuple[float, list[float], list[float]]:
+    """The fused CPU engine's ns for a batch: in all, for each layer's weights, and for each layer's units.
 
-    Times are ns for a `tile` of rows, on cores that share no cache.
+    With no `optimizer`, it only scores.
     """
+    each = 0.055 * rows + (0.35 if optimizer == "adam" else 0.08) if optimizer else 0.025 * rows
+    links = [each * inputs * outputs for inputs, outputs in pairwise(sizes)]
+    units = [rows * size * (0.6 if index else 0.1) for index, size in enumerate(sizes)]
+    return sum(links) + sum(units) + 15 * rows * len(links) + 80, links, units
+
+
+def largest_team(sizes: Sequence[int], batch_size: int, tile: int, optimizer: str | None) -> int:
+    """The most threads on one network that each work longer than they wait for the others, for a `tile` of rows."""
     weights = sum(inputs * outputs for inputs, outputs in pairwise(sizes))
-    work = tile * weights * (0.06 if learning else 0.025)
-    waiting = 4000 + learning * tile * (sum(sizes[1:]) + weights / 2 / batch_size)
-    return int(max(1, min(tile // 8, work / (2 * waiting))))
+    work = _batch_times(sizes, batch_size, optimizer)[0] * tile / batch_size
+    waiting = 8 * SIGNAL + bool(optimizer) * tile * (0.7 * sum(sizes[1:]) + 0.35 * weights / batch_size)
+    return int(max(1, min(tile // 8, work / (1.35 * waiting))))
+
+
+def halving_gain(sizes: Sequence[int], index: int, batch_size: int, optimizer: str) -> float:
+    """How many times as fast as one thread two are, that each hold half of that layer."""
+    whole, links, units = _batch_times(sizes, batch_size, optimizer)
+    shared = sum(links[max(index - 1, 0) : index + 1]) + units[index]
+    swapped = [sizes[other] for other in (index - 1, index + 1) if other > 0]
+    return whole / (whole - shared / 2 + sum(SIGNAL + 0.5 * batch_size * (size + 8) for size in swapped))
 
 
 def layer_to_halve(sizes: Sequence[int], fewest: int, lowest: int) -> int | None:
     """Of the layers from `lowest` up with at least `fewest` units, the one that two threads do best to share."""
-    gains = {
-        index: halving_gain(sizes, index, 32, "sgd")
-        for index in range(lowest, len(sizes) - 1)
-        if sizes[index] >= fewest
-    }
-    return max(
-        (index for index in gains if gains[index] >= WORTH_A_CORE), key=gains.__getitem__, default=None
-    )
-
-
-def halving_gain(sizes: Sequence[int], index: int, batch_size: int, optimizer: str) -> float:
-    """How many times as fast two threads are that each hold half of that layer. Times are ns for a batch."""
-    each = 0.055 * batch_size + (0.35 if optimizer == "adam" else 0.08)
-    links = [each * inputs * outputs for inputs, outputs in pairwise(sizes)]
-    whole = sum(links) + batch_size * (0.6 * sum(sizes[1:]) + 15 * len(links)) + 80
-    shared = sum(links[max(index - 1, 0) : index + 1]) + batch_size * 0.6 * sizes[index] * bool(index)
-    swapped = [sizes[other] for other in (index - 1, index + 1) if other > 0]
-    return whole / (whole - shared / 2 + sum(400 + 0.5 * batch_size * (units + 8) for units in swapped))
+    able = [index for index in range(lowest, len(sizes) - 1) if sizes[index] >= fewest]
+    gain, best = max(((halving_gain(sizes, index, 32, "sgd"), index) for index in able), default=(0, None))
+    return best if gain >= WORTH_A_CORE else None
 
 
 def fused_cpu(job: Job, threads: int) -> float:
-    update = (0.2e-9 if job.optimizer == "adam" else 0.06e-9) * job.weights + 0.08e-6
-    row = 0.055e-9 * job.weights * (1 + job.double) + 0.04e-6
-    team = min(threads // job.members or 1, largest_team(job.sizes, job.batch_size, min(job.batch_size, 256)))
-    return math.ceil(job.members / threads) * (job.shown * row + job.steps * update) / team**SHARING
+    step = 1e-9 * _batch_times(job.sizes, job.batch_size, job.optimizer)[0] * (1 + job.double)
+    most = largest_team(job.sizes, job.batch_size, min(job.batch_size, 256), job.optimizer)
+    return (
+        math.ceil(job.members / threads)
+        * job.steps
+        * step
+        / min(threads // job.members or 1, most) ** SHARING
+    )
 
 
 def autograd_cpu(job: Job, threads: int) -> float:

@@ -19,7 +19,7 @@ from mlpkit.engines.span import Examples, Recipe, Rows, Span
 from mlpkit.networks import MLP, Population
 from mlpkit.networks.network import cut
 
-NEAR_BYTES = 2**18  # More data than this is not in a core's own cache.
+NEAR_BYTES, CACHED_BYTES = 2**18, 2**24  # More data than this is not in a core's own cache, or in any.
 MOST_ALIGNED = 2**26  # Bytes of x worth copying so that no vector straddles two cache lines.
 FEWEST_PAIRED = 5e7  # Weights × rows shown. A shorter call is over before two threads have found their cores.
 # Threads that share a member give up once they have been this many seconds behind that share of their cores.
@@ -53,6 +53,9 @@ class CpuEngine:
             "classifying": labels.min() >= 0,
             "weighted": recipe.augmented or weight.min() != weight.max(),
             "far": x.nbytes + targets.nbytes > NEAR_BYTES,
+            "remote": x.nbytes + targets.nbytes > CACHED_BYTES
+            and recipe.shuffle
+            and recipe.batch_size < len(x),
             "beta2": recipe.beta2,
             "exact_beta2": recipe.beta2,
             "rest2": 1 - recipe.beta2,

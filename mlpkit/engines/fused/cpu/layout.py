@@ -71,7 +71,8 @@ class Layout:
             linear = recipe.optimizer == "sgd" and isinstance(population.template, MLP) and not job["fields"]
             self._cut_runs(layers[0], layers[1], linear)
         batch_size, tile = int(job["batch_size"]), int(job["tile"])
-        self.most_parts = 1 if job["run"] else largest_team(population.sizes, batch_size, tile, learning)
+        optimizer = recipe.optimizer if learning else None
+        self.most_parts = 1 if job["run"] else largest_team(population.sizes, batch_size, tile, optimizer)
         self.pair_gain = self._halve(population.sizes, recipe, side) if learning else 0.0
         inputs = layers[0]
         self.reads_vectors = (

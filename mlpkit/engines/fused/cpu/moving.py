@@ -72,16 +72,24 @@ def fetch(job: Record, inputs: Record, order: Address, rows: Value) -> None:
     x, whole = examples[X] + inputs.first, count & -now.lanes
     rest = count_from(whole, now.lanes) < count.to(INT32)
     far, outputs, line = job.far != 0, (inputs + job.depth).units, 512 // now.bits
+
+    def beside(example: Value) -> list[Address]:
+        targets = examples[TARGETS] + example * outputs
+        label, weight = examples[LABELS].view(INT32) + example, examples[WEIGHT] + example * job.weighted
+        return [targets, targets + (outputs - 1), label, weight]
+
+    with when(job.remote != 0):  # Only so short a loop waits for many rows at once.
+        for row in loop(rows):
+            example = order[row].to(INT64)
+            for place in (x + example * pitch, *beside(example)):
+                place.touch()
     for row in loop(rows):
         with when(far):
-            soon = order[row + SOON].to(INT64)
-            ahead = minimum(count, 4 * line)
+            soon, ahead = order[row + SOON].to(INT64), minimum(count, 4 * line)
             for at in loop(ahead + (2 * line - 2), line):
                 (x + soon * pitch + minimum(at, ahead - 1)).prefetch(level=2)
-            for end in (0, outputs - 1):
-                (examples[TARGETS] + soon * outputs + end).prefetch(level=2)
-            (examples[WEIGHT] + soon * job.weighted).prefetch()
-            (examples[LABELS].view(INT32) + soon).prefetch()
+            for place in beside(soon):
+                place.prefetch(level=2)
         source, target = x + order[row].to(INT64) * pitch, values[row]
         for in_place in either(job.in_place != 0):
             if in_place:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from mlpkit.engines.fused.cpu import halves, lookahead, moving, passes, sparse, steps, units, updates
+from mlpkit.engines.fused.cpu import halves, lookahead, moving, outputs, passes, sparse, steps, units, updates
 from mlpkit.engines.fused.cpu.staging import Record, either, loop, staged, subroutine, when
 from mlpkit.engines.fused.cpu.values import Address, Value, minimum, value
 
@@ -16,7 +16,7 @@ def present(job: Record, inputs: Record, order: Address) -> None:
     for ahead in either(job.looking_ahead != 0):
         (_run_ahead if ahead else _run)(job, inputs, order, rows)
     last.values, last.kept = last.values + -rows, last.kept + -rows
-    units.tally(job, last, order, rows)
+    outputs.tally(job, last, order, rows)
 
 
 @subroutine

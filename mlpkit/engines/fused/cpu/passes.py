@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from mlpkit.engines.fused.cpu import halves, moving, products, sparse, team, units, updates
+from mlpkit.engines.fused.cpu import halves, moving, outputs, products, sparse, team, units, updates
 from mlpkit.engines.fused.cpu.records import BY_ROW, GATHER, GAUSSIAN, SLAB
 from mlpkit.engines.fused.cpu.staging import (
     Count,
@@ -50,7 +50,7 @@ def _take_part(job: Record, inputs: Record, order: Address, part: Value) -> None
             _learn(job, inputs, order + start, part, count, action, job.carried | start)
             _move_rows(job, inputs, -start)
         with when(part == job.parts - 1):
-            units.tally(job, inputs + job.depth, order, rows)
+            outputs.tally(job, inputs + job.depth, order, rows)
 
 
 def _share(job: Record, part: Value, total: Value) -> tuple[Value, Value]:
@@ -87,7 +87,7 @@ def forward(job: Record, inputs: Record, order: Address, position: Value, rows: 
             (units.gaussians if radial else units.activate)(layer, rows)
         units.drop(job, layer, position, value(rows))
         weigh(job, layer, above.weights, above.values, order, rows)
-    units.judge(job, inputs + job.depth, order, rows)
+    outputs.judge(job, inputs + job.depth, order, rows)
 
 
 def weigh(job: Record, below: Record, weights: Matrix, sums: Matrix, order: Address, rows: Count) -> None:

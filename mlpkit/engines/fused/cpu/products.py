@@ -162,10 +162,17 @@ def dot_product(
 
 
 def store_sums(place: Address, parts: list[Value], whole: bool) -> None:
-    """Store the sum of each vector's lanes, side by side. Shuffles are cheapest within 128 bits."""
+    """Store the sum of each vector's lanes, side by side, and then zeros. If `whole`, at least 8 at a time."""
+    width = min(now.lanes, 8) if whole else 128 // now.bits
+    for start in range(0, len(parts), width):
+        some = parts[start : start + width]
+        place[start] = fold_each(some + [zeros(now.lanes)] * (width - len(some)), Value.__add__)
+
+
+def fold_each(parts: list[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    """Lane n combines the lanes of `parts[n]`, of which there is a power of two. Shuffles are cheapest in 128 bits."""
     group = 128 // now.bits
-    width = min(now.lanes, 8) if whole else group
-    parts = parts + [zeros(now.lanes)] * (-len(parts) % width)
+    parts = parts * max(group // len(parts), 1)
     for together in range(1, group // 2 + 1):  # Interleave pairs of vectors, that many lanes at a time.
         lower = [
             start + at + side + lane
@@ -174,10 +181,9 @@ def store_sums(place: Address, parts: list[Value], whole: bool) -> None:
             for side in (0, now.lanes)
             for lane in range(together)
         ]
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [a.pick(lower, b) + a.pick([lane + group // 2 for lane in lower], b) for a, b in pairs]
-    parts = [part.sum(group) for part in parts]
-    while parts[0].width < width:
+        upper, pairs = [lane + group // 2 for lane in lower], zip(parts[::2], parts[1::2], strict=True)
+        parts = [combine(a.pick(lower, b), a.pick(upper, b)) for a, b in pairs]
+    parts = [part.fold(combine, group) for part in parts]
+    while len(parts) > 1:
         parts = [a.pick(range(2 * a.width), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-    for index, part in enumerate(parts):
-        place[index * width] = part
+    return parts[0]

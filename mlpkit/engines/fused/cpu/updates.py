@@ -81,7 +81,7 @@ def confine(job: Record, weights: Matrix, first: Count, rows: Value, length: Val
             place = weights[i] + j
             exists = (place + REACH * plane).load(now.lanes) > 0.0
             for own in (place + index * plane for index in range(GRADIENT)):
-                own.store(where(exists, own.load(now.lanes), 0.0))
+                own.replace(where(exists, own.load(now.lanes), 0.0))
 
 
 def _term(kind: str, weights: Matrix, height: int, start: Count, width: int) -> Term:

@@ -156,6 +156,14 @@ class Address:
     def store(self, new: Value) -> None:
         now.builder.store(new.ir, self.view(new.ir.type).ir, align=1)
 
+    def replace(self, new: Value) -> None:
+        """Store a choice that may be what is there already. Adding 0 rules out a masked store, which is slow on AMD."""
+        self.store(new + 0.0)
+
+    def touch(self) -> None:
+        """Load this line. Unlike a prefetch, that cannot be dropped when memory is busy."""
+        now.builder.load_atomic(self.view(BYTE).ir, "monotonic", 1, typ=BYTE)
+
     def prefetch(self, level: int = 1) -> None:
         """Ask for this line to be brought to that level of cache."""
         call("llvm.prefetch.p0", ir.VoidType(), self.view(BYTE).ir, INT32(0), INT32(4 - level), INT32(1))

@@ -119,7 +119,7 @@ def job(sizes=(81, 120, 10), members=1024, epochs=1000, batch_size=1, **rest):
         (job(members=1, epochs=10**5), "fused", "cpu"),
         (job(patience=2), "fused", "cpu"),
         (job((784, 1024, 1024, 10), 8, batch_size=256), "autograd", "cuda"),
-        (job((784, 1024, 1024, 10), 1, 1, batch_size=256), "autograd", "cpu"),
+        (job((2048, 2048, 2048, 10), 1, 1, batch_size=512), "autograd", "cpu"),
         (job(engine="autograd"), "autograd", "cuda"),
         (job(engine="reference"), "reference", "cpu"),
     ],

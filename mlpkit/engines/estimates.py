@@ -16,6 +16,7 @@ WORKER_START_SECONDS = 10.0  # A process for each of several GPUs imports PyTorc
 COMPILE_SECONDS = 10.0  # For each shape, as if Triton's cache were empty.
 H100_PROCESSORS = 132
 SIGNAL = 250  # ns for one core to hear from another. Some take half as long, and some twice.
+WORK_PER_WAIT = 1.35  # For each thread of the largest team.
 WORTH_A_CORE = 1.2  # The least gain for which a second thread joins a network.
 SHARING = 0.75  # One product does not divide evenly: n cores are this power of n times as fast.
 
@@ -72,7 +73,12 @@ def largest_team(sizes: Sequence[int], batch_size: int, tile: int, optimizer: st
     weights = sum(inputs * outputs for inputs, outputs in pairwise(sizes))
     work = _batch_times(sizes, batch_size, optimizer)[0] * tile / batch_size
     waiting = 8 * SIGNAL + bool(optimizer) * tile * (0.7 * sum(sizes[1:]) + 0.35 * weights / batch_size)
-    return int(max(1, min(tile // 8, work / (1.35 * waiting))))
+    return int(max(1, min(tile // 8, work / (WORK_PER_WAIT * waiting))))
+
+
+def team_gain(threads: int, largest: int) -> float:
+    """How many times as fast as one thread a team is, given the `largest_team`."""
+    return max(1, 1 / (1 / min(threads, largest) + 1 / (WORK_PER_WAIT * largest)))
 
 
 def halving_gain(sizes: Sequence[int], index: int, batch_size: int, optimizer: str) -> float:
@@ -92,19 +98,20 @@ def layer_to_halve(sizes: Sequence[int], fewest: int, lowest: int) -> int | None
 
 def fused_cpu(job: Job, threads: int) -> float:
     step = 1e-9 * _batch_times(job.sizes, job.batch_size, job.optimizer)[0] * (1 + job.double)
-    most = largest_team(job.sizes, job.batch_size, min(job.batch_size, 256), job.optimizer)
-    return (
-        math.ceil(job.members / threads)
-        * job.steps
-        * step
-        / min(threads // job.members or 1, most) ** SHARING
-    )
+    largest = largest_team(job.sizes, job.batch_size, min(job.batch_size, 256), job.optimizer)
+    rounds = math.ceil(job.members / threads)
+    return rounds * job.steps * step * _uncached(job) / team_gain(threads // job.members or 1, largest)
 
 
 def autograd_cpu(job: Job, threads: int) -> float:
     row = 0.06e-9 * job.weights * (1 + job.double) + 4e-9 * sum(job.sizes[1:]) + 0.2e-6
-    work = job.shown * row + job.steps * job.weights * 2.5e-9
+    work = job.shown * row + job.steps * job.weights * 2.5e-9 * _uncached(job)
     return job.steps * 400e-6 + job.members * work / threads**SHARING
+
+
+def _uncached(job: Job) -> float:
+    """What outgrowing the cache costs. BLAS packs its matrices, so autograd pays only when it updates them."""
+    return 1 + min(job.weights / 4e6, 1)
 
 
 def fused_cuda(job: Job, cut: Cut, processors: int) -> float:

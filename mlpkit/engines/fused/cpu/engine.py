@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlpkit.engines.estimates import SHARING, WORTH_A_CORE
+from mlpkit.engines.estimates import WORTH_A_CORE, team_gain
 from mlpkit.engines.fused.cpu import sparse, team
 from mlpkit.engines.fused.cpu.kernel import compiled
 from mlpkit.engines.fused.cpu.layout import Layout, Memory, alone, apart, join
@@ -111,7 +111,9 @@ class CpuEngine:
         self.resting = max(self.resting - 1, 0)
         parts = min(each, layout.most_parts)
         long = epochs * int(rows.counts.max()) * self.population.size >= FEWEST_PAIRED
-        paired = each > 1 and long and layout.pair_gain >= max(WORTH_A_CORE, parts**SHARING / WORTH_A_CORE)
+        paired = (
+            each > 1 and long and layout.pair_gain >= max(WORTH_A_CORE, team_gain(each, layout.most_parts))
+        )
         if paired or parts > 1:
             changed = [shared[0], *shared[5:7]] if layout is self.training else []
             before = [array.copy() for array in changed]

@@ -114,12 +114,12 @@ class Layout:
         layers["sparse"][1] = sparse and layers["transposed"][1]
 
     def _transposes(self, below: np.void, layer: np.void) -> bool:
-        """Choose the way with fewer vectors. Summing a dot product's lanes counts as two more."""
+        """Choose the way with fewer vectors. Summing a dot product's lanes costs two, and a row of one costs more."""
         if layer["activation"] == GAUSSIAN:
             return True
-        summing = 2 * self.lanes
+        summing, across = 2 * self.lanes, max(layer["length"], 1.25 * self.lanes)
         backward = summing if below["index"] else 0
-        return below["units"] * (layer["length"] + backward) <= layer["units"] * (below["length"] + summing)
+        return below["units"] * (across + backward) <= layer["units"] * (below["length"] + summing)
 
     def _cut_batches(self, recipe: Recipe) -> None:
         """Where a batch is cut into tiles decides its rounding, so that depends on the network alone."""
@@ -136,10 +136,9 @@ class Layout:
     def _cut_runs(self, inputs: np.void, first: np.void, linear: bool) -> None:
         """`lookahead` needs a `linear` step. Longer runs visit the weights less often, but need more products."""
         job, fan_in, units = self.job[0], int(inputs["units"]), int(first["units"])
-        run = 48
         # Single updates of few weights are as quick, and so are those of a few long rows.
-        if linear and fan_in >= 16 and fan_in * units >= 2048 and units > 4:
-            job["looking_ahead"], run = True, 6 if units < 6 else 12 if min(fan_in, units) < 24 else 24
+        job["looking_ahead"] = ahead = linear and min(fan_in, 2 * units) > 16 and fan_in * units > 2048
+        run = 48 if not ahead else 12 if min(fan_in, units) < 24 else 24
         job["run"], job["tile"] = run, run + 1  # The last step leaves its sums in a row of their own.
 
     def _halve(self, sizes: Sequence[int], recipe: Recipe, side: int | None) -> float:

@@ -28,13 +28,15 @@ def save(job: Record, inputs: Record, plane: Value, flat: Address) -> None:
 
 @subroutine
 def _move(job: Record, inputs: Record, plane: Value, flat: Address, inward: bool) -> None:
-    def copy(own: Address, theirs: Address, width: int) -> None:
-        source, target = (theirs, own) if inward else (own, theirs)
-        target.store(source.load(width))
+    def copy(own: list[Address], theirs: list[Address], width: int, turned: bool = False) -> None:
+        sources, targets = (theirs, own) if inward else (own, theirs)
+        rows = [source.load(width) for source in sources]
+        for target, row in zip(targets, _turned(rows) if turned else rows, strict=True):
+            target.store(row)
 
     def copy_row(own: Address, theirs: Address, count: Value) -> None:
         for at, width in blocks(count, (now.lanes, 1)):
-            copy(own + at, theirs + at, width)
+            copy([own + at], [theirs + at], width)
 
     for index in loop(job.depth):
         below, layer, shift = inputs + index, inputs + (index + 1), plane * job.plane
@@ -42,14 +44,33 @@ def _move(job: Record, inputs: Record, plane: Value, flat: Address, inward: bool
         own, theirs = layer.weights, flat + layer.weights_at + layer.first * pitch + below.first
         copy_row(layer.biases[0] + shift, flat + layer.biases_at + layer.first, layer.units)
         for transposed in either(layer.transposed != 0):
-            for unit, count in blocks(layer.units, (8, 1) if transposed else (1,)):
-                if not transposed:
+            if not transposed:
+                for unit in loop(layer.units):
                     copy_row(own[unit] + shift, theirs + unit * pitch, fan_in)
-                    continue
-                for source in loop(fan_in):
-                    row = own[source] + shift + unit
-                    for one in range(count):
-                        copy(row + one, theirs + (unit + one) * pitch + source, 0)
+                continue
+            for first, count in blocks(layer.units, (16, 4, 1)):
+                for source, side in blocks(fan_in, (4, 1) if count > 1 else (1,)):
+                    for unit in (first + at for at in range(0, count, side)):
+                        rows = [own[source + n] + shift + unit for n in range(side)]
+                        copy(
+                            rows,
+                            [theirs + (unit + n) * pitch + source for n in range(side)],
+                            side,
+                            turned=True,
+                        )
+
+
+def _turned(rows: list[Value]) -> list[Value]:
+    """The transpose of a square whose side is a power of two."""
+    side, half = len(rows), len(rows) // 2
+    woven = [lane + other for lane in range(side) for other in (0, side)]
+    for _ in range(side.bit_length() - 1):
+        rows = [
+            a.pick(lanes, b)
+            for a, b in zip(rows, rows[half:], strict=False)
+            for lanes in (woven[:side], woven[side:])
+        ]
+    return rows
 
 
 @staged

@@ -126,6 +126,14 @@ def test_an_epoch_longer_than_the_window_of_shuffled_rows(batch_size):
     check(*job(MLP([64, 33, 2], dropout=0.1), batch_size=batch_size, rows=2100, members=1, epochs=1), 1e-11)
 
 
+def test_online_learning_without_momentum_after_a_member_that_diverged(threads):
+    arguments, span = job(MLP([64, 50, 2]), rows=60)
+    span.moments[0], span.momentum[1] = torch.nan, 0
+    threads(1)
+    found, wanted = outcome(CpuEngine(*arguments), span), outcome(ReferenceEngine(*arguments), span)
+    torch.testing.assert_close([t[1] for t in found], [t[1] for t in wanted], atol=1e-11, rtol=1e-11)
+
+
 @pytest.mark.parametrize("optimizer", MOMENTS)
 @pytest.mark.parametrize("batch_size", [1, 9, 300])
 @pytest.mark.parametrize(("build", "loss"), NETWORKS)

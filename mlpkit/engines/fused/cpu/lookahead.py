@@ -24,7 +24,7 @@ from mlpkit.engines.fused.cpu.products import (
     prefetch,
 )
 from mlpkit.engines.fused.cpu.staging import Count, Record, loop, staged, strips, subroutine
-from mlpkit.engines.fused.cpu.values import REGISTERS, Matrix, Value, minimum, now, value
+from mlpkit.engines.fused.cpu.values import REGISTERS, Matrix, Value, minimum, now, value, where
 
 # A row of `job.responses` has the weight's response to each of these, and then the momentum's.
 BY_WEIGHT, BY_MOMENTUM, BY_GRADIENT, OF_MOMENTUM = range(4)
@@ -64,7 +64,10 @@ def weigh(job: Record, layer: Record, t: Value) -> None:
     for s in loop(t):
         overlaps[s] *= responses[t - 1 - s][BY_GRADIENT]
     by_weight, by_momentum = responses[t][BY_WEIGHT], responses[t][BY_MOMENTUM]
-    sums, by_weights, by_momenta, past = layer.values[0], job.by_weights[t], job.by_momenta[t], job.past
+    sums, by_weights, past = layer.values[0], job.by_weights[t], job.past
+    by_momenta = where(job.momentum != 0.0, job.by_momenta, job.by_weights)[
+        t
+    ]  # Without any, its factor is 0.
     for j, width in strips(layer.length, now.lanes, *ONE_ROW):
         (block,) = multiply(along(job.overlaps, t), 1, past, j, width, loop(t))
         for index, correction in enumerate(block):

@@ -39,8 +39,9 @@ def _run(job: Record, inputs: Record, order: Address, rows: Value) -> None:
 @subroutine
 def _run_ahead(job: Record, inputs: Record, order: Address, rows: Value) -> None:
     first = inputs + 1
-    for weights, sums in ((first.weights, job.by_weights), (job.momenta, job.by_momenta)):
-        passes.weigh(job, inputs, weights, sums, order, rows)
+    passes.weigh(job, inputs, first.weights, job.by_weights, order, rows)
+    with when(job.momentum != 0.0):
+        passes.weigh(job, inputs, job.momenta, job.by_momenta, order, rows)
     lookahead.overlap(job, inputs, rows)
     for t in loop(rows):
         lookahead.weigh(job, first, t)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import mlpkit
 from mlpkit.engines.fused.cpu import CpuEngine
+from mlpkit.engines.fused.cpu.threads import LEAST_BUSY, Threads
 from mlpkit.engines.reference import ReferenceEngine
 from mlpkit.engines.span import MOMENTS, Examples, Recipe, Rows, Span
 from mlpkit.networks import MLP, RBF, Population
@@ -98,7 +100,8 @@ def same_bits(found, wanted):
 
 @pytest.fixture
 def threads(monkeypatch):
-    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.LEAST_BUSY", 0)  # Keep teams on a crowded machine.
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.threads.LEAST_BUSY", 0)  # Keep teams on a crowded machine.
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.SHORTEST_SHARED", 0)
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
@@ -182,15 +185,14 @@ HALVED = [
 
 @pytest.fixture
 def pairs(monkeypatch, threads):
-    """Sets the number of threads, and lists whether each call's were in pairs."""
-    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.FEWEST_PAIRED", 0)
-    work, calls = CpuEngine._work, []
+    """For each call of the kernel, whether its threads were in pairs."""
+    run, calls = Threads.run, []
 
-    def spy(engine, workers, *more, **named):
-        calls.append(bool(workers[0].memory.job["paired"]))
-        return work(engine, workers, *more, **named)
+    def spy(self):
+        calls.append(bool(self.workers[0].memory.job["paired"]))
+        return run(self)
 
-    monkeypatch.setattr(CpuEngine, "_work", spy)
+    monkeypatch.setattr(Threads, "run", spy)
     return calls
 
 
@@ -212,22 +214,40 @@ def test_a_pair_gives_the_bits_of_one_thread(build, index, optimizer, batch_size
     assert any(pairs) == possible == (index > 0 or not engine.training.job["looking_ahead"])
 
 
-@pytest.mark.parametrize("batch_size", [1, 32])
-def test_a_pair_that_lacks_cores_gives_up_and_one_thread_starts_again(
-    batch_size, threads, pairs, monkeypatch
+def test_one_thread_starts_again_after_a_pair_gives_up_and_pairs_rest_ever_longer(
+    threads, pairs, monkeypatch
 ):
-    network = MLP([200, 200, 10])
-    arguments, span = job(network, batch_size=batch_size, rows=2000, members=1, epochs=4, dtype=torch.float32)
-    engine = CpuEngine(*arguments)
+    arguments, span = job(MLP([81, 120, 10]), batch_size=32, members=1, dtype=torch.float32)
+    engine, run = CpuEngine(*arguments), Threads.run
     threads(1)
     alone = outcome(engine, span)
     threads(2)
-    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.LEAST_BUSY", 100)
-    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.GRACE", 0.002)
+    engine.scoring.most_parts = 1
+    monkeypatch.setattr(Threads, "run", lambda self: run(self) and not pairs[-1])  # At the last moment.
+    same_bits(outcome(engine, span), alone)
     pairs.clear()
-    for _ in range(2):
-        same_bits(outcome(engine, span), alone)
-    assert pairs == [True] + [False] * 4
+    for _ in range(5):
+        engine.train(part(span))
+    assert pairs == [False, True, False, False, False, True, False]
+
+
+def test_a_thread_whose_partner_never_runs_gives_up(threads, monkeypatch):
+    arguments, span = job(MLP([81, 120, 10]), batch_size=32, members=1, dtype=torch.float32)
+    engine, work, finished = CpuEngine(*arguments), Threads._work, []
+    threads(1)
+    alone = outcome(engine, span)
+
+    def stall_second_half(self, own, *more):
+        while own.layers["first"].any() and not self.stop[0]:
+            time.sleep(0.001)
+        work(self, own, *more)
+        finished.append(bool(own.job["paired"]))
+
+    threads(2)
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.threads.LEAST_BUSY", LEAST_BUSY)
+    monkeypatch.setattr(Threads, "_work", stall_second_half)
+    same_bits(outcome(engine, span), alone)
+    assert finished[:3] == [True, True, False]
 
 
 def test_each_member_gets_a_pair_of_its_own(threads, pairs):
@@ -305,8 +325,10 @@ def test_the_first_output_wins_a_tie():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.parametrize("cores", [1, 2])
 @pytest.mark.parametrize("batch_size", [1, 10**6])
-def test_ctrl_c_stops_in_the_middle_of_an_epoch(batch_size):
+def test_ctrl_c_stops_in_the_middle_of_an_epoch(batch_size, cores, threads):
+    threads(cores)
     arguments, span = job(
         MLP([2, 700, 700, 1]), batch_size=batch_size, rows=10**6, members=1, dtype=torch.float32
     )

@@ -68,6 +68,10 @@ def _batch_times(
     return sum(links) + sum(units) + 15 * rows * len(links) + 80, links, units
 
 
+def row_seconds(sizes: Sequence[int], batch_size: int, optimizer: str | None) -> float:
+    return 1e-9 * _batch_times(sizes, batch_size, optimizer)[0] / batch_size
+
+
 def largest_team(sizes: Sequence[int], batch_size: int, tile: int, optimizer: str | None) -> int:
     """The most threads on one network that each work longer than they wait for the others, for a `tile` of rows."""
     weights = sum(inputs * outputs for inputs, outputs in pairwise(sizes))
@@ -97,10 +101,10 @@ def layer_to_halve(sizes: Sequence[int], fewest: int, lowest: int) -> int | None
 
 
 def fused_cpu(job: Job, threads: int) -> float:
-    step = 1e-9 * _batch_times(job.sizes, job.batch_size, job.optimizer)[0] * (1 + job.double)
+    row = row_seconds(job.sizes, job.batch_size, job.optimizer) * (1 + job.double)
     largest = largest_team(job.sizes, job.batch_size, min(job.batch_size, 256), job.optimizer)
     rounds = math.ceil(job.members / threads)
-    return rounds * job.steps * step * _uncached(job) / team_gain(threads // job.members or 1, largest)
+    return rounds * job.shown * row * _uncached(job) / team_gain(threads // job.members or 1, largest)
 
 
 def autograd_cpu(job: Job, threads: int) -> float:

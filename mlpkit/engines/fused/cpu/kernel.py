@@ -26,9 +26,10 @@ stopped, count_step = staged(team.stopped), staged(updates.count_step)
 
 def _define(version: str) -> Callable[..., None]:
     def work(
-        jobs: Array, layers: Array, memory: Array, order: Array, part: int, counter: Array, reach: Array,
+        jobs: Array, layers: Array, memory: Array, order: Array, part: int, counter: Array,
         weights: Array, table: Array, counts: Array, chosen: Array, scores: Array,
         moments: Array, steps: Array, keys: Array, rates: Array, settings: Array, history: Array,
+        reach: Array,
     ) -> None:  # fmt: skip
         """Take members until none is left or the signal to stop is set. Scoring is one epoch without learning.
 
@@ -130,10 +131,10 @@ def compiled(real: np.dtype) -> Callable[..., None]:
         return numba.types.Array(numba.from_dtype(np.dtype(kind)), dimensions, "C")
 
     own = array(job_type(real)), array(layer_type(real)), array(real), array("i4")
-    common = numba.int64, array("i8"), array(real)
+    common = numba.int64, array("i8")
     scoring = array(real, 2), array("i4", 2), array("i4"), array("i4"), array(real, 3)
     learning = array(real, 3), array("i8"), array("i4", 2), array("f8", 2), array("f8", 2), array(real, 3)
     with event.install_listener("numba:compile", _Announcer()):
-        kernel.compile((*own, *common, *scoring, *learning))
+        kernel.compile((*own, *common, *scoring, *learning, array(real)))
     kernel.disable_compile()
     return kernel

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpkit.engines import chance
-from mlpkit.engines.estimates import halving_gain, largest_team, layer_to_halve
+from mlpkit.engines.estimates import halving_gain, largest_team, layer_to_halve, row_seconds
 from mlpkit.engines.fused.cpu.records import (
+    ADAM,
     COLUMNS,
     GAUSSIAN,
     REACH,
+    SGD,
     SLAB,
     SOON,
     WINDOW,
@@ -28,6 +30,7 @@ from mlpkit.engines.fused.rules import KINDS
 from mlpkit.engines.memory import LINE
 from mlpkit.engines.span import Recipe
 from mlpkit.networks import MLP, Network, Population
+from mlpkit.networks.network import cut
 
 # Of the widest layer: a tile's rows, and those that go through the network together.
 TILE_BYTES, CHUNK_BYTES = 2**21, 2**17
@@ -65,6 +68,10 @@ class Layout:
         job = self.job[0]
         job["depth"], job["learning"] = len(layers) - 1, learning
         job["fields"] = learning and population.reach is not None
+        job["optimizer"] = ADAM if learning and recipe.optimizer == "adam" else SGD
+        job["cross_entropy"], job["cut"] = recipe.loss == "cross_entropy", cut(recipe.output)
+        job["beta2"] = job["exact_beta2"] = recipe.beta2
+        job["rest2"], job["epsilon"] = 1 - recipe.beta2, recipe.epsilon
         self._describe(population, recipe, sparse)
         self._cut_batches(recipe)
         if learning and recipe.batch_size == 1:
@@ -72,6 +79,7 @@ class Layout:
             self._cut_runs(layers[0], layers[1], linear)
         batch_size, tile = int(job["batch_size"]), int(job["tile"])
         optimizer = recipe.optimizer if learning else None
+        self.row_seconds = row_seconds(population.sizes, batch_size, optimizer)
         self.most_parts = 1 if job["run"] else largest_team(population.sizes, batch_size, tile, optimizer)
         self.pair_gain = self._halve(population.sizes, recipe, side) if learning else 0.0
         inputs = layers[0]
@@ -205,12 +213,6 @@ class Layout:
         start = len(self.rows)
         self.rows.extend(rows)
         return start * POINTER
-
-
-def join(one: Memory, other: Memory) -> None:
-    """Make a pair of the two sides."""
-    for own, partner in ((one, other), (other, one)):
-        own.job["partner"], own.layers["inbox"] = partner.job["signals"], partner.layers["outbox"]
 
 
 def alone(length: int, kind: np.dtype | type) -> np.ndarray:

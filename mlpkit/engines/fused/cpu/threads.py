@@ -1,0 +1,91 @@
+"""Running the kernel on several threads."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from mlpkit.engines.fused.cpu import team
+from mlpkit.engines.fused.cpu.layout import Layout, Memory, alone, apart
+
+# Threads that share a member give up once they are this many seconds short of that share of their cores.
+GRACE, LEAST_BUSY = 0.02, 0.75
+
+
+class Work(NamedTuple):
+    """The kernel's arguments that all threads share, in its order."""
+
+    weights: np.ndarray
+    table: np.ndarray
+    counts: np.ndarray
+    chosen: np.ndarray
+    scores: np.ndarray
+    moments: np.ndarray
+    steps: np.ndarray
+    keys: np.ndarray
+    rates: np.ndarray
+    settings: np.ndarray
+    history: np.ndarray
+    reach: np.ndarray
+
+
+class _Worker(NamedTuple):
+    memory: Memory
+    part: int  # In its team.
+    counter: np.ndarray  # The next member to take.
+    work: Work
+
+
+class Threads:
+    """The threads of one call. Add them, then `run`."""
+
+    def __init__(self, kernel: Callable[..., None], examples: Sequence[np.ndarray], work: Work) -> None:
+        self.kernel, self.examples, self.work = kernel, examples, work
+        self.stop = alone(1, np.int64)
+        self.workers: list[_Worker] = []
+
+    def add_teams(self, layout: Layout, teams: int, parts: int) -> None:
+        """Each team takes whichever member is next."""
+        counter = alone(1, np.int64)
+        for _ in range(teams):
+            memory = layout.allocate(self.examples, self.stop, parts)
+            self.workers += [_Worker(memory, part, counter, self.work) for part in range(parts)]
+
+    def add_pairs(self, sides: Sequence[Layout]) -> None:
+        """One for each member."""
+        for member in range(len(self.work.weights)):
+            pair = [side.allocate(self.examples, self.stop) for side in sides]
+            no_further = self.work._replace(weights=self.work.weights[: member + 1])
+            for own, other in (pair, pair[::-1]):
+                own.job["partner"], own.layers["inbox"] = other.job["signals"], other.layers["outbox"]
+                self.workers.append(_Worker(own, 0, np.array([member], np.int64), no_further))
+
+    def run(self) -> bool:
+        """Whether they finished. Threads that wait for each other need a core each, or they are slower than one."""
+        sharing = any(worker.part or worker.memory.job["paired"] for worker in self.workers)
+        # Even one member gets a thread, so that this one is free to hear Ctrl-C.
+        with ThreadPoolExecutor(len(self.workers), "mlpkit") as pool:
+            try:
+                started, spent = time.perf_counter(), time.process_time()
+                futures = [pool.submit(self._work, *worker) for worker in self.workers]
+                while sharing and not wait(futures, GRACE).done:
+                    busy = (time.process_time() - spent) / len(futures)
+                    if busy + GRACE < LEAST_BUSY * (time.perf_counter() - started):
+                        return False
+                for future in as_completed(futures):
+                    future.result()
+                return True
+            finally:
+                self.stop[0] = 1
+
+    def _work(self, own: Memory, part: int, counter: np.ndarray, work: Work) -> None:
+        # Momentum decays through the denormals, which are slow. This setting is the thread's own.
+        torch.set_flush_denormal(True)
+        try:
+            self.kernel(own.job, apart(own.layers), own.reals, own.order, part, counter, *work)
+        finally:
+            if not part and own.job["parts"] > 1:
+                own.posts[0] = team.OVER

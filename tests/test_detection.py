@@ -141,6 +141,13 @@ def test_every_kind_of_picture_gives_the_same_boxes(folder, tmp_path):
         assert_on_the_faces(boxes)
 
 
+def test_hot_pixels_do_not_hide_the_faces_of_a_dim_picture(folder):
+    with Image.open(folder / "scene.png") as scene:
+        dim = np.array(scene, np.uint16)
+    dim[-1, :3] = 65535, 20000, 3000
+    assert_on_the_faces(load_detector(folder).detect(dim))
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (19, 500), (500, 19), (20, 20), (20, 3000), (90, 90)])
 def test_a_small_or_blank_picture_has_no_faces(folder, shape):
     assert load_detector(folder).detect(np.full(shape, 7)).shape == (0, 5)

@@ -21,6 +21,7 @@ WINDOW = 20  # The side of the smallest box that is tried.
 COARSEST = 1.3  # The most pixels of a level that one pixel of a cut window spans.
 LEAST = 8  # No level is narrower.
 MARGIN = 3  # Mirrored pixels around each level, so that a face may touch the edge.
+HOT = 64  # So few pixels, far brighter than all others, are clipped, lest the rest seem flat.
 MAX_SIDE = 65_535
 
 
@@ -33,6 +34,8 @@ def read_grey(picture: Any) -> Tensor:
         name = picture if isinstance(picture, str | os.PathLike) else "The picture"
         raise InputError(f"{name} has a side of over {MAX_SIDE:,} pixels. Shrink it.")
     low, high = grey.aminmax()
+    while 0 < (bright := grey > low + (high - low) / 4).count_nonzero() <= min(HOT, grey.numel() // 1000):
+        grey.clamp_(max=(high := grey[~bright].max()))
     return grey.sub_(low).div_((high - low).clamp(min=1e-30))
 
 

@@ -186,6 +186,7 @@ HALVED = [
 @pytest.fixture
 def pairs(monkeypatch, threads):
     """For each call of the kernel, whether its threads were in pairs."""
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.OWN_CLOCKS", True)
     run, calls = Threads.run, []
 
     def spy(self):
@@ -231,23 +232,23 @@ def test_one_thread_starts_again_after_a_pair_gives_up_and_pairs_rest_ever_longe
     assert pairs == [False, True, False, False, False, True, False]
 
 
-def test_a_thread_whose_partner_never_runs_gives_up(threads, monkeypatch):
-    arguments, span = job(MLP([81, 120, 10]), batch_size=32, members=1, dtype=torch.float32)
-    engine, work, finished = CpuEngine(*arguments), Threads._work, []
+def test_a_pair_gives_up_if_one_never_runs_though_another_has_finished(threads, pairs, monkeypatch):
+    arguments, span = job(MLP([81, 120, 10]), batch_size=32, dtype=torch.float32)
+    engine, work = CpuEngine(*arguments), Threads._work
     threads(1)
     alone = outcome(engine, span)
 
-    def stall_second_half(self, own, *more):
-        while own.layers["first"].any() and not self.stop[0]:
+    def stall_last_half(self, own, *more):
+        while own.job["paired"] and own is self.workers[-1].memory and not self.stop[0]:
             time.sleep(0.001)
         work(self, own, *more)
-        finished.append(bool(own.job["paired"]))
 
-    threads(2)
+    threads(4)
     monkeypatch.setattr("mlpkit.engines.fused.cpu.threads.LEAST_BUSY", LEAST_BUSY)
-    monkeypatch.setattr(Threads, "_work", stall_second_half)
+    monkeypatch.setattr(Threads, "_work", stall_last_half)
+    pairs.clear()
     same_bits(outcome(engine, span), alone)
-    assert finished[:3] == [True, True, False]
+    assert pairs[:2] == [True, False]
 
 
 def test_each_member_gets_a_pair_of_its_own(threads, pairs):

@@ -9,9 +9,12 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from mlpkit.data.tables import delimited, rows, workbook
+from mlpkit.data.tables.frames import open_frame
 from mlpkit.data.tables.options import FileOptions
 from mlpkit.data.tables.reading import read_table
 from mlpkit.errors import InputError
@@ -231,6 +234,25 @@ def test_parquet_and_data_frames(tmp_path):
     frame().astype({"city": "category"}).to_parquet(tmp_path / "t.parquet")
     assert_clean(read_table(tmp_path / "t.parquet", "label"))
     assert_clean(read_table(frame(), "label"))
+
+
+@pytest.mark.parametrize("row", [0, 3])
+def test_a_date_beyond_pythons_range_is_read(tmp_path, row):
+    days = np.arange(18_000, 18_210, 7, dtype=np.int32)
+    days[row] = 3_000_000
+    columns = {"day": pa.array(days).cast(pa.date32()), "x": np.arange(30) % 7 + 0.5, "y": np.arange(30) % 2}
+    parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
+    assert [field.column.kind for field in read_table(tmp_path / "t.parquet", "y").inputs] == [
+        "date",
+        "number",
+    ]
+
+
+def test_a_chunk_of_a_data_frame_holds_no_text_but_its_own():
+    """Searches look at a column's whole buffer, so a shared one would make reading quadratic."""
+    chunks = list(open_frame(pd.DataFrame({"a": ["12,5"] * 600_000})).chunks())
+    assert len(chunks) > 1
+    assert all(chunk.columns[0].buffers()[2].size < 5 * len(chunk.rows) for chunk in chunks)
 
 
 def test_arff(read):

@@ -460,6 +460,21 @@ def test_a_member_that_stopped_before_any_validation_keeps_its_weights_under_pat
     assert torch.equal(weights(later.networks[0]), first.state.weights[0])
 
 
+def test_a_member_that_diverged_before_any_validation_is_not_passed_off_as_zeros():
+    networks, options = [mlp(0), mlp(1)], {"rows": range(50), "optimizer": "sgd", "lr": 0.1, "l2": [1e12, 0]}
+    first = fit(networks, X, Y, epochs=2, **options)
+    later = fit(networks, X, Y, epochs=4, state=first.state, patience=2, **options | SPLIT)
+    assert later.status == ["diverged", "ok"]
+    assert weights(later.networks[0]).isnan().all()
+
+
+def test_changing_a_results_state_leaves_its_networks_alone():
+    result = fit(mlp(), X, Y, epochs=1)
+    trained = result.state.weights[0].clone()
+    result.state.weights.zero_()
+    assert torch.equal(weights(result.networks[0]), trained)
+
+
 def test_large_tensors_train_as_small_ones_do_and_ready_data_is_not_copied(monkeypatch):
     networks, options = [mlp(0), mlp(1), mlp(2)], SPLIT | {"epochs": [4, 2, 4], "patience": 3}
     expected = fit(networks, X, Y, **options).state.tensors()

@@ -24,8 +24,13 @@ def _allocate(function: str, shape: Sequence[int], dtype: torch.dtype, device: t
     size = math.prod(shape) * dtype.itemsize
     if device.type != "cpu" or size < HUGE:
         return getattr(torch, function)(shape, dtype=dtype, device=device)
-    memory = getattr(np, function)(size + LINE, np.uint8)
-    return torch.from_numpy(memory[-memory.ctypes.data % LINE :][:size]).view(dtype).view(shape)
+    return torch.from_numpy(aligned(size, function)).view(dtype).view(shape)
+
+
+def aligned(size: int, function: str = "zeros", margin: int = 0) -> np.ndarray:
+    """Bytes that start on a cache line, with at least `margin` unused on each side."""
+    memory = getattr(np, function)(size + 2 * margin + LINE, np.uint8)
+    return memory[margin + -memory.ctypes.data % LINE :][:size]
 
 
 def dense(tensor: Tensor, dtype: torch.dtype) -> Tensor:

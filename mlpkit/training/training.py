@@ -37,14 +37,14 @@ from mlpkit.training.options import (
 from mlpkit.training.pacing import Pacing
 from mlpkit.training.result import Result
 from mlpkit.training.start import initialised
-from mlpkit.training.state import CURVES, DIVERGED, GOING, State
+from mlpkit.training.state import CURVES, GOING, State
 from mlpkit.training.stopping import judge, record
 
 
 def fit(networks: nn.Module | Sequence[nn.Module], x: Any, y: Any, **options: Any) -> Result:
     """Train copies of `networks` together on `x` and `y`. `Training` describes the options."""
     training = Training(networks, x, y, **options)
-    training.in_place = True  # Nobody sees what an interruption leaves.
+    training._in_place = True  # Nobody sees what an interruption leaves.
     while not training.done:
         training.advance()
     return training.result()
@@ -74,7 +74,7 @@ class Training:
     state: an earlier result's, to go on from.
     """
 
-    in_place = False  # Whether the engine may work on the state itself. An interruption then spoils it.
+    _in_place = False  # Whether the engine may work on the state itself. An interruption then spoils it.
 
     @torch.inference_mode(False)
     def __init__(
@@ -245,15 +245,15 @@ class Training:
             self._advance(part, length)
 
     def _advance(self, members: np.ndarray, length: int) -> None:
-        """Unless `in_place`, the engine works on copies, so an interrupted part leaves its members as they were."""
+        """Unless `_in_place`, the engine works on copies, so an interrupted part leaves its members as they were."""
         state, optimiser, host = self.state, self.optimiser, torch.from_numpy(members)
-        index = places(members, self.choice.device)
+        index = places(members, self.choice.device) if self._in_place else self.send(members)
 
         def own(tensor: Tensor) -> Tensor:
-            if self.in_place and isinstance(index, slice):
+            if isinstance(index, slice):
                 return tensor[index]
             room = empty((len(members), *tensor.shape[1:]), tensor.dtype, tensor.device)
-            return torch.index_select(tensor, 0, self.send(members), out=room)
+            return torch.index_select(tensor, 0, index, out=room)
 
         epoch = state.epoch.numpy()[members, None] + np.arange(length)
         span = Span(
@@ -317,8 +317,9 @@ class Training:
         """Where the members stand now. Training on does not change it."""
         state = self.state if self.done else self.state.to(self.choice.device)
         weights, extras = self._kept(state)
-        extras = {name: tensor.cpu() for name, tensor in extras.items()}
-        network = partial(self.population.member, self.networks, weights.cpu(), extras)
+        extras = {name: tensor.to("cpu", copy=True) for name, tensor in extras.items()}
+        weights = empty(weights.shape, weights.dtype, torch.device("cpu")).copy_(weights)
+        network = partial(self.population.member, self.networks, weights, extras)
         return Result(self.choice.engine, str(self.choice.device), state, self.curves, network)
 
     def _job(self, engine: str, rows: int) -> Job:
@@ -384,7 +385,7 @@ class Training:
             return engine.score(weights, rows, extras)[:, 0].cpu().nan_to_num(torch.inf, torch.inf)
 
         unscored = state.best_loss.isinf()
-        anew = unscored & (state.stop != DIVERGED)
+        anew = unscored.clone()
         if not unscored.all():
             same = loss(state.best_weights, state.best_extras).isclose(state.best_loss, rtol=1e-4)
             anew |= ~same & (state.stop == GOING)

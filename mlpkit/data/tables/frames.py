@@ -104,6 +104,6 @@ def _plain(values: pa.Array) -> pa.Array:
     if types.is_integer(kind) or types.is_boolean(kind) or types.is_timestamp(kind) or types.is_date(kind):
         return values
     try:
-        return values.cast(pa.string())
+        return pa.concat_arrays([values.cast(pa.string())])  # A slice would keep its whole column's text.
     except pa.ArrowException:
         return pa.array([None if cell is None else str(cell) for cell in values.to_pylist()], pa.string())

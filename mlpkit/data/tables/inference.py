@@ -106,6 +106,8 @@ def _all_but_strays(fitting: set[str], counts: dict[str, int], coded: bool) -> b
 
 
 def is_empty(cells: Cells) -> bool:
+    if pa.types.is_temporal(cells.values.type):  # Python cannot hold every date.
+        return cells.values.null_count == len(cells.values)
     if any(cell is not None and not is_missing(str(cell)) for cell in cells.head):
         return False
     texts = pc.unique(cells.text().drop_null())

@@ -23,7 +23,7 @@ _NOTES = "totals or notes"
 
 def data_rows(chunks: Iterator[Chunk], layout: Layout) -> Iterator[Chunk]:
     """The chunks without empty rows, the header again, totals, or the notes below the data."""
-    held = None
+    last = None
     for chunk in chunks:
         first = _trimmed(chunk.columns[0])
         unwanted = _rows_reading(chunk, first, [""] * len(layout.names))
@@ -37,21 +37,21 @@ def data_rows(chunks: Iterator[Chunk], layout: Layout) -> Iterator[Chunk]:
             layout.skipped.update(dict.fromkeys(chunk.rows[summaries].tolist(), _NOTES))
             chunk = chunk.take(np.delete(np.arange(len(chunk.rows)), summaries))
         if len(chunk.rows):
-            if held is not None:
-                yield held
-            held = chunk
-    if held is not None:
-        end = len(held.rows)
+            if last is not None:
+                yield last
+            last = chunk
+    if last is not None:
+        end = len(last.rows)
         for index in range(end - 1, max(end - 8, 0), -1):
-            if _is_total(held, index):
-                if all(_is_note(held, below) for below in range(index + 1, end)):
+            if _is_total(last, index):
+                if all(_is_note(last, below) for below in range(index + 1, end)):
                     end = index
-            elif held.rows[index] > held.rows[index - 1] + 1 and all(
-                _is_note(held, i) for i in range(index, end)
+            elif last.rows[index] > last.rows[index - 1] + 1 and all(
+                _is_note(last, i) for i in range(index, end)
             ):
                 end = index
-        layout.skipped.update(dict.fromkeys(held.rows[end:].tolist(), _NOTES))
-        yield held if end == len(held.rows) else held.take(np.arange(end))
+        layout.skipped.update(dict.fromkeys(last.rows[end:].tolist(), _NOTES))
+        yield last if end == len(last.rows) else last.take(np.arange(end))
 
 
 def _rows_reading(chunk: Chunk, first: pa.Array, texts: list[str]) -> np.ndarray:

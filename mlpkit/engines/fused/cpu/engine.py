@@ -10,7 +10,7 @@ from mlpkit.engines.estimates import WORTH_A_CORE, team_gain
 from mlpkit.engines.fused.cpu import sparse
 from mlpkit.engines.fused.cpu.kernel import compiled
 from mlpkit.engines.fused.cpu.layout import Layout, apart
-from mlpkit.engines.fused.cpu.threads import Threads, Work
+from mlpkit.engines.fused.cpu.threads import OWN_CLOCKS, Threads, Work
 from mlpkit.engines.fused.cpu.values import VECTOR_BYTES
 from mlpkit.engines.span import Examples, Recipe, Rows, Span
 from mlpkit.networks import MLP, Population
@@ -28,23 +28,24 @@ class CpuEngine:
         self.population, self.recipe = population, recipe
         self.examples = [_array(t) for t in (examples.x, examples.targets, examples.weight, examples.labels)]
         x, targets, weight, labels = self.examples
-        self.reach = population.connected(
-            examples.x.new_ones(population.size * (population.reach is not None))
-        )
+        self.reach = examples.x.new_empty(0)
+        if population.reach is not None:
+            self.reach = population.connected(examples.x.new_ones(population.size))
         self.resting, self.next_rest = 0, 1  # Calls with one thread a member, after too few cores were free.
         self.kernel = compiled(x.dtype)
         index = sparse.index(x) if isinstance(population.template, MLP) and not recipe.augmented else None
         self.examples += index or ()
         self.sparse = bool(index)
         size, scattered = x.nbytes + targets.nbytes, recipe.shuffle and recipe.batch_size < len(x)
-        self.of_data = {
+        self.data_facts = {
             "classifying": labels.min() >= 0,
             "weighted": recipe.augmented or weight.min() != weight.max(),
             "far": size > NEAR_BYTES,
             "remote": size > CACHED_BYTES and scattered,
         }
         straddling = x.ctypes.data % VECTOR_BYTES and not x[0].nbytes % VECTOR_BYTES
-        if straddling and x.nbytes <= MOST_ALIGNED and not recipe.augmented and self.training.reads_vectors:
+        copiable = x.nbytes <= MOST_ALIGNED and not recipe.augmented
+        if straddling and copiable and self.training.reads_x_in_vectors:
             self.examples[0] = apart(x)
 
     @cached_property
@@ -78,7 +79,7 @@ class CpuEngine:
 
     def _plan(self, learning: bool, side: int | None = None) -> Layout:
         layout = Layout(self.population, self.recipe, self.examples[0].dtype, learning, self.sparse, side)
-        for name, fact in self.of_data.items():
+        for name, fact in self.data_facts.items():
             layout.job[name] = fact
         return layout
 
@@ -99,7 +100,7 @@ class CpuEngine:
 
     def _shared(self, layout: Layout, work: Work, cores: int) -> bool:
         """Try to do the work with up to that many cores on each member. If this says no, nothing has changed."""
-        paired = layout.pair_gain >= max(WORTH_A_CORE, team_gain(cores, layout.most_parts))
+        paired = OWN_CLOCKS and layout.pair_gain >= max(WORTH_A_CORE, team_gain(cores, layout.most_parts))
         if not paired and layout.most_parts < 2:
             return False
         if self.resting:

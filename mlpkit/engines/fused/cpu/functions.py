@@ -24,9 +24,8 @@ def exp(x: Value) -> Value:
     fraction, bias = FRACTION[now.bits], BIAS[now.bits]
     limit = (bias - 2) * math.log(2)
     x = minimum(maximum(x, -limit), limit)
-    shift = (
-        1.5 * 2**fraction + bias
-    )  # Adding this rounds to a whole number, and leaves n + bias in the low bits.
+    # Adding this rounds to a whole number, and leaves n + bias in the low bits.
+    shift = 1.5 * 2**fraction + bias
     shifted = x * (1 / math.log(2)) + shift
     r = x - (shifted - shift) * math.log(2)
     power = (shifted.view(ir.IntType(now.bits)) << fraction).view(now.real)

@@ -27,7 +27,7 @@ from mlpkit.engines.fused.cpu.records import (
 from mlpkit.engines.fused.cpu.team import APART
 from mlpkit.engines.fused.cpu.values import VECTOR_BYTES
 from mlpkit.engines.fused.rules import KINDS
-from mlpkit.engines.memory import LINE
+from mlpkit.engines.memory import LINE, aligned
 from mlpkit.engines.span import Recipe
 from mlpkit.networks import MLP, Network, Population
 from mlpkit.networks.network import cut
@@ -82,11 +82,9 @@ class Layout:
         self.row_seconds = row_seconds(population.sizes, batch_size, optimizer)
         self.most_parts = 1 if job["run"] else largest_team(population.sizes, batch_size, tile, optimizer)
         self.pair_gain = self._halve(population.sizes, recipe, side) if learning else 0.0
-        inputs = layers[0]
-        self.reads_vectors = (
-            not layers["transposed"][1] or job["looking_ahead"] or inputs["drop_below"]
-        )  # Of x.
-        job["in_place"] = inputs["units"] == inputs["length"] or not self.reads_vectors
+        inputs, broadcast = layers[0], layers["transposed"][1] and not job["looking_ahead"]
+        self.reads_x_in_vectors = not broadcast or inputs["drop_below"]
+        job["in_place"] = inputs["units"] == inputs["length"] or not self.reads_x_in_vectors
         self._place()
 
     def allocate(self, examples: Sequence[np.ndarray], stop: np.ndarray, parts: int = 1) -> Memory:
@@ -217,9 +215,7 @@ class Layout:
 
 def alone(length: int, kind: np.dtype | type) -> np.ndarray:
     """Zeros that start on a cache line, and lie far from what another thread writes: caches fetch ahead."""
-    size, margin = length * np.dtype(kind).itemsize, 4 * LINE
-    memory = np.zeros(size + 2 * margin + LINE, np.uint8)
-    return memory[margin + -memory.ctypes.data % LINE :][:size].view(kind)
+    return aligned(length * np.dtype(kind).itemsize, margin=4 * LINE).view(kind)
 
 
 def apart(array: np.ndarray) -> np.ndarray:

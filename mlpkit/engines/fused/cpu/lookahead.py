@@ -65,9 +65,8 @@ def weigh(job: Record, layer: Record, t: Value) -> None:
         overlaps[s] *= responses[t - 1 - s][BY_GRADIENT]
     by_weight, by_momentum = responses[t][BY_WEIGHT], responses[t][BY_MOMENTUM]
     sums, by_weights, past = layer.values[0], job.by_weights[t], job.past
-    by_momenta = where(job.momentum != 0.0, job.by_momenta, job.by_weights)[
-        t
-    ]  # Without any, its factor is 0.
+    # Without momentum its factor is 0, and `by_momenta` was not worked out.
+    by_momenta = where(job.momentum != 0.0, job.by_momenta, job.by_weights)[t]
     for j, width in strips(layer.length, now.lanes, *ONE_ROW):
         (block,) = multiply(along(job.overlaps, t), 1, past, j, width, loop(t))
         for index, correction in enumerate(block):

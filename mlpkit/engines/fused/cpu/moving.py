@@ -92,7 +92,7 @@ def fetch(job: Record, inputs: Record, order: Address, rows: Value) -> None:
     examples, count, pitch, values = job.examples, inputs.units, inputs.whole, inputs.values
     x, whole = examples[X] + inputs.first, count & -now.lanes
     rest = count_from(whole, now.lanes) < count.to(INT32)
-    far, outputs, line = job.far != 0, (inputs + job.depth).units, 512 // now.bits
+    far, outputs, line = job.far != 0, (inputs + job.depth).units, now.line
 
     def beside(example: Value) -> list[Address]:
         targets = examples[TARGETS] + example * outputs

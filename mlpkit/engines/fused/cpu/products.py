@@ -31,9 +31,8 @@ ROWS: Shapes = dict.fromkeys((8, 4, 2, 1), (1,))
 DEEPEST = 128  # Rows of weights whose columns in one block stay in the nearest cache.
 
 Cell = TypeVar("Cell", Value, Variable)
-Term = Callable[
-    [Value, Value, int, int], Value
-]  # Of a number, a vector, and their row and column in a block.
+# Of a number, a vector, and their row and column in a block.
+Term = Callable[[Value, Value, int, int], Value]
 
 
 def times(a: Value, b: Value, row: int, column: int) -> Value:
@@ -102,7 +101,7 @@ def cells(c: Matrix, start: Count, block: list[list[Cell]]) -> Iterator[tuple[Ad
 def prefetch(c: Matrix, height: int, start: Count, width: int, shifts: Sequence[Count]) -> None:
     """Ask for a block of c at each shift, so that it arrives while the block's sums are worked out."""
     for row, shift in product(range(height), shifts):
-        for offset in range(0, width, 512 // now.bits):
+        for offset in range(0, width, now.line):
             (c[row] + start + shift + offset).prefetch()
 
 

@@ -25,6 +25,7 @@ from mlpkit.engines.fused.cpu.values import (
     now,
     value,
 )
+from mlpkit.engines.memory import LINE
 
 Count = Value | int  # An int is known while compiling, and gets code of its own.
 _ELEMENTS = {
@@ -183,9 +184,8 @@ def subroutine(body: Callable[..., None]) -> Callable[..., None]:
             signature = ir.FunctionType(ir.VoidType(), [a.ir.type for a in passed.values()])
             function = ir.Function(caller.module, signature, name)
             function.linkage = "internal"
-            function.attributes.add(
-                "noinline"
-            )  # In one large function, compiling is slow and registers are short.
+            # In one large function, compiling is slow and registers are short.
+            function.attributes.add("noinline")
             now.builder = ir.IRBuilder(function.append_basic_block())
             own = {i: _like(a, given) for (i, a), given in zip(passed.items(), function.args, strict=True)}
             body(*(own.get(i, a) for i, a in enumerate(arguments)))
@@ -220,7 +220,7 @@ def staged(body: Callable[..., Value | None]) -> Any:
         kinds = signature.args[0]
         real = kinds[0].typeof("rate")
         now.builder, now.real, now.bits = builder, _ELEMENTS[real], real.bitwidth
-        now.lanes = 8 * VECTOR_BYTES // real.bitwidth
+        now.lanes, now.line = (8 * size // real.bitwidth for size in (VECTOR_BYTES, LINE))
         given = cgutils.unpack_tuple(builder, packed[0])
         answer = body(*(wrap(kind, one, context) for kind, one in zip(kinds, given, strict=True)))
         return context.get_dummy_value() if answer is None else answer.ir

@@ -1,8 +1,10 @@
 """Running the kernel on several threads."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from mlpkit.engines.fused.cpu.layout import Layout, Memory, alone, apart
 
 # Threads that share a member give up once they are this many seconds short of that share of their cores.
 GRACE, LEAST_BUSY = 0.02, 0.75
+# Whether one thread can read another's CPU clock. If not, a crowded process looks like a busy pair.
+OWN_CLOCKS = hasattr(time, "pthread_getcpuclockid")
 
 
 class Work(NamedTuple):
@@ -66,17 +70,25 @@ class Threads:
     def run(self) -> bool:
         """Whether they finished. Threads that wait for each other need a core each, or they are slower than one."""
         sharing = any(worker.part or worker.memory.job["paired"] for worker in self.workers)
+        clocks: dict[int, Callable[[], float]] = {}
+
+        def work(number: int) -> None:
+            clocks[number] = _cpu_clock(len(self.workers))
+            self._work(*self.workers[number])
+
         # Even one member gets a thread, so that this one is free to hear Ctrl-C.
         with ThreadPoolExecutor(len(self.workers), "mlpkit") as pool:
             try:
-                started, spent = time.perf_counter(), time.process_time()
-                futures = [pool.submit(self._work, *worker) for worker in self.workers]
-                while sharing and not wait(futures, GRACE).done:
-                    busy = (time.process_time() - spent) / len(futures)
-                    if busy + GRACE < LEAST_BUSY * (time.perf_counter() - started):
-                        return False
-                for future in as_completed(futures):
-                    future.result()
+                started = time.perf_counter()
+                going = {pool.submit(work, number): number for number in range(len(self.workers))}
+                while going:
+                    for future in wait(going, GRACE if sharing else None, FIRST_EXCEPTION).done:
+                        future.result()
+                        del going[future]
+                    if sharing and going:
+                        busy = sum(clocks[n]() for n in going.values() if n in clocks) / len(going)
+                        if busy + GRACE < LEAST_BUSY * (time.perf_counter() - started):
+                            return False
                 return True
             finally:
                 self.stop[0] = 1
@@ -89,3 +101,11 @@ class Threads:
         finally:
             if not part and own.job["parts"] > 1:
                 own.posts[0] = team.OVER
+
+
+def _cpu_clock(threads: int) -> Callable[[], float]:
+    """The calling thread's CPU seconds, for another to read. Where none can, its share of the process's."""
+    if OWN_CLOCKS:
+        return partial(time.clock_gettime, time.pthread_getcpuclockid(threading.get_ident()))
+    spent = time.process_time()
+    return lambda: (time.process_time() - spent) / threads

@@ -17,8 +17,8 @@ VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 BIT, BYTE, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 
-# What is being compiled: the `builder`, the weights' type `real`, its `bits`, and the `lanes` of a vector.
-# Numba compiles one function at a time.
+# What is being compiled: the `builder`, the weights' type `real`, its `bits`, and how many fill the `lanes` of a
+# vector and a cache `line`. Numba compiles one function at a time.
 now = SimpleNamespace()
 
 

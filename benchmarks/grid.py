@@ -91,7 +91,7 @@ def sgemm_rate(size: int = 2048) -> float:
     """GFLOP/s of a large float32 matrix product: what the hardware allows."""
     a, b, out = np.random.default_rng(0).random((3, size, size), dtype=np.float32)
     with threadpool_limits(cores()):
-        return 2e-9 * size**3 / min(timeit.repeat(lambda: np.matmul(a, b, out=out), number=1, repeat=8))
+        return 2e-9 * size**3 / min(timeit.repeat(lambda: np.matmul(a, b, out=out), number=1, repeat=40))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -119,10 +119,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         mean_ratio(list(found.values()), BEST, "fused"),
         whole and geometric_mean(leads.values()) >= 4,
     )
+    sgemm = max(sgemm, sgemm_rate())  # A busy moment must not lower the bar.
     short = sum(lead < 2 and rate(cell, found[cell]) < 0.75 * sgemm for cell, lead in leads.items())
     print_goal(
         "every cell at 2×, or else at 75% of this machine's sgemm rate",
-        f"{short} of {len(leads)} cells are at neither",
+        f"{short} of {len(leads)} cells are at neither, by the better of two sgemm rates, {sgemm:.0f}",
         whole and not short,
     )
 

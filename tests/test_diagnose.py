@@ -17,7 +17,7 @@ from sweeping import contents, facts, in_empty_folder, run, sweep, table  # noqa
 
 from mlpkit import MLP, Task, fit
 from mlpkit.cli import main
-from mlpkit.diagnosis import Case, Curves, read_curves
+from mlpkit.diagnosis import Case, Curves, guess_idle, read_curves
 from mlpkit.diagnosis.conflicts import conflicts
 from mlpkit.diagnosis.probes import Prober
 
@@ -262,6 +262,11 @@ def test_moved_and_changed_data(diagnose):
     assert run(text.splitlines()[-1].removeprefix("mlpkit train"), out="again")
     wave(200).to_csv("data.csv", index=False)
     assert "300 rows then, 200 now" in " ".join(diagnose()[0].split())
+
+
+@pytest.mark.parametrize(("first", "idle"), [(0.3, 0.3), (40.0, 2 * np.log(2))])
+def test_a_first_epoch_that_blew_up_is_not_taken_for_the_idle_loss(first, idle):
+    assert guess_idle(Curves({"train_loss": np.array([first, 0.2])}, {}), outputs=2) == pytest.approx(idle)
 
 
 def test_a_folder_s_code_runs_only_when_trusted(diagnose, capsys, monkeypatch):

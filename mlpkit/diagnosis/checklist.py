@@ -1,5 +1,6 @@
 """The checks in the lecture's order: at a glance, or in full with trials of each remedy."""
 
+import math
 from dataclasses import replace
 
 from mlpkit.diagnosis.capacity import examples, saturation, underfitting
@@ -13,14 +14,16 @@ from mlpkit.diagnosis.probes import Prober
 RATE_GAIN = 0.1  # Of the idle loss. Half as much will do if the loss also falls to a third.
 
 
-def read_curves(
-    curves: Curves, rows: int, held_rows: int, why: str, idle: float | None = None
-) -> list[Check]:
-    """What the curves show of a run on `rows` and `held_rows` rows. The other checks are skipped, for `why`.
+def guess_idle(curves: Curves, outputs: int) -> float:
+    """The loss of ignoring the inputs, without the data: the first epoch's, unless too high a rate blew that up.
 
-    Without `idle`, the loss of ignoring the inputs, the first epoch's loss stands in for it.
+    With classes or standardised targets, it is at most log 2 an output.
     """
-    idle = idle or max(curves["train_loss"][:1].sum(), 1e-9)
+    return max(min(curves["train_loss"][:1].sum(), math.log(2) * outputs), 1e-9)
+
+
+def read_curves(curves: Curves, rows: int, held_rows: int, why: str, idle: float) -> list[Check]:
+    """What the curves show of a run on `rows` and `held_rows` rows. The other checks are skipped, for `why`."""
     made = [oscillation(curves, idle, rows), runaway(curves, idle), overfitting(curves, idle, held_rows)]
     return list(({name: Check(name, "skipped", why) for name in TITLES} | _by_name(made)).values())
 

@@ -318,7 +318,11 @@ class Training:
         state = self.state if self.done else self.state.to(self.choice.device)
         weights, extras = self._kept(state)
         extras = {name: tensor.to("cpu", copy=True) for name, tensor in extras.items()}
-        weights = empty(weights.shape, weights.dtype, torch.device("cpu")).copy_(weights)
+        weights = (
+            empty(weights.shape, weights.dtype, weights.device).copy_(weights)
+            if weights.is_cpu
+            else weights.cpu()
+        )
         network = partial(self.population.member, self.networks, weights, extras)
         return Result(self.choice.engine, str(self.choice.device), state, self.curves, network)
 

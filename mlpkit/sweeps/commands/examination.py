@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlpkit.data.task import Task
-from mlpkit.diagnosis import Case, Check, Curves, diagnose, read_curves
+from mlpkit.diagnosis import Case, Check, Curves, diagnose, guess_idle, read_curves
 from mlpkit.diagnosis.probes import Prober
 from mlpkit.errors import InputError
 from mlpkit.predictor import load
@@ -46,7 +46,8 @@ def examine(run: Path, number: int | None, data: str | None, trust: bool, all_ro
         before = trial_store.data[task_key(trial.config)]
         if trouble := _data_trouble(before, here, tasks):
             yield _wrapped(f"Only the learning curves can be checked. {trouble}")
-            task, checks = None, read_curves(curves, before["rows"], before["rows"], "It takes the data.")
+            rows, idle = before["rows"], guess_idle(curves, before["outputs"])
+            task, checks = None, read_curves(curves, rows, rows, "It takes the data.", idle)
         else:
             case = _case(here, curves, job_store, tasks)
             if scope := _scope(case, trial):

@@ -266,7 +266,9 @@ def test_moved_and_changed_data(diagnose):
 
 @pytest.mark.parametrize(("first", "idle"), [(0.3, 0.3), (40.0, 2 * np.log(2))])
 def test_a_first_epoch_that_blew_up_is_not_taken_for_the_idle_loss(first, idle):
-    assert guess_idle(Curves({"train_loss": np.array([first, 0.2])}, {}), outputs=2) == pytest.approx(idle)
+    assert guess_idle(Curves({"train_loss": torch.tensor([first, 0.2])}, {}), outputs=2) == pytest.approx(
+        idle
+    )
 
 
 def test_a_folder_s_code_runs_only_when_trusted(diagnose, capsys, monkeypatch):

@@ -47,7 +47,7 @@ def job(
         keys=torch.randint(2**31, (members, epochs), generator=generator, dtype=torch.int32),
         rates=(uniform(members, epochs) + 1) * 0.002,
         momentum=uniform(members) * 0.9,
-        penalty=uniform(members) * 0.1,
+        penalty=uniform(members) * 0.1 * (chosen % 3 != 1),  # The kernel has a way of its own for none.
         decay=uniform(members) * 0.1,
         history=torch.zeros(members, epochs, population.size, dtype=dtype),
     )
@@ -317,6 +317,24 @@ def test_saturated_units_give_the_right_finite_loss(output, loss):
     weights = span.weights * 3000
     found, wanted = (kind(*arguments).score(weights, span.rows, {}) for kind in (CpuEngine, ReferenceEngine))
     torch.testing.assert_close(found, wanted, atol=0, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_sigmoid_is_good_to_a_few_roundings_far_into_its_tail(dtype):
+    (population, recipe, examples), _ = job(MLP([1, 1]), rows=1, members=1, dtype=dtype)
+    examples = Examples(examples.x * 0, examples.targets * 0, examples.weight**0, examples.labels)
+    z = torch.linspace(-12, 20, 5001, dtype=dtype)
+    rows = Rows(torch.zeros(1, 1).int(), torch.ones(1).int(), torch.zeros(len(z)).int())
+    loss = CpuEngine(population, recipe, examples).score(torch.stack([z, z], 1), rows, {})[:, 0]
+    found, wanted = (2 * loss.double()).sqrt(), z.double().sigmoid()
+    torch.testing.assert_close(found, wanted, atol=0, rtol=4 * torch.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("optimizer", "batch_size"), [("sgd", 1), ("sgd", 70), ("adam", 9)])
+def test_weights_that_outgrow_the_cache(optimizer, batch_size):
+    arguments, span = job(MLP([210, 90, 2]), "sse", optimizer, batch_size, rows=75)
+    assert CpuEngine(*arguments).training.job["bulky"]
+    check(arguments, span, 1e-11)
 
 
 def test_the_first_output_wins_a_tie():

@@ -16,12 +16,16 @@ SIGMOID, TANH, RELU, LINEAR, SOFTMAX = range(5)
 KINDS = {"sigmoid": SIGMOID, "tanh": TANH, "relu": RELU, "linear": LINEAR, "softmax": SOFTMAX}
 
 
+def logistic(z: Tile) -> Tile:
+    return 1.0 / (1.0 + exp(-z))
+
+
 def activate(z: Tile, kind: int) -> Tile:
     """A unit's value from its net input. Softmax needs a whole row, so the kernels do it themselves."""
     if kind == SIGMOID:
-        y = 1.0 / (1.0 + exp(-z))
+        y = logistic(z)
     elif kind == TANH:
-        y = 2.0 / (1.0 + exp(-2.0 * z)) - 1.0
+        y = 2.0 * logistic(2.0 * z) - 1.0
     elif kind == RELU:
         y = where(z < 0.0, 0.0, z)  # Unlike a maximum, this keeps NaN, so divergence is seen.
     else:
@@ -68,9 +72,13 @@ def adam_step(w: Tile, m: Tile, v: Tile, shrink: Tile, size: Tile, floor: Tile) 
 
 
 def rebind(module: ModuleType, compile_: Callable[[Any], Any], **names: Any) -> SimpleNamespace:
-    """The functions of `module`, each passed through `compile_`, seeing each other and `names` as globals."""
-    namespace = vars(module) | names
+    """The functions of `module`, each passed through `compile_`, seeing each other and `names` as globals.
+
+    A name may replace one of them.
+    """
+    namespace = dict(vars(module))
     for name, f in vars(module).items():
         if isinstance(f, FunctionType) and f.__module__ == module.__name__ and f is not rebind:
             namespace[name] = compile_(FunctionType(f.__code__, namespace, name))
+    namespace |= names
     return SimpleNamespace(**namespace)

@@ -9,13 +9,12 @@ from torch import Tensor
 from mlpkit.engines.estimates import WORTH_A_CORE, team_gain
 from mlpkit.engines.fused.cpu import sparse
 from mlpkit.engines.fused.cpu.kernel import compiled
-from mlpkit.engines.fused.cpu.layout import Layout, apart
+from mlpkit.engines.fused.cpu.layout import CACHED_BYTES, NEAR_BYTES, Layout, apart
 from mlpkit.engines.fused.cpu.threads import OWN_CLOCKS, Threads, Work
 from mlpkit.engines.fused.cpu.values import VECTOR_BYTES
 from mlpkit.engines.span import Examples, Recipe, Rows, Span
 from mlpkit.networks import MLP, Population
 
-NEAR_BYTES, CACHED_BYTES = 2**18, 2**24  # More data than this is not in a core's own cache, or in any.
 MOST_ALIGNED = 2**26  # Bytes of x worth copying so that no vector straddles two cache lines.
 SHORTEST_SHARED = 0.02  # Seconds. Threads take some ms to find cores, which PyTorch's are slow to give up.
 LONGEST_REST = 16  # Calls.

@@ -1,8 +1,8 @@
-"""exp, log and sqrt on vectors, and the shared `rules` built on them. Each is good to a rounding or two."""
+"""exp, log and others on vectors, and the shared `rules` built on them. Each is good to a rounding or two."""
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from llvmlite import ir
@@ -16,24 +16,44 @@ from mlpkit.engines.fused.cpu.values import Value, call, maximum, minimum, now, 
 FRACTION = {32: 23, 64: 52}
 BIAS = {32: 127, 64: 1023}
 EXP_TERMS = {32: 6, 64: 12}
+LOGISTIC_TERMS = {32: 3, 64: 7}
 LOG_TERMS = {32: 4, 64: 10}
 
 
 def exp(x: Value) -> Value:
-    """2^n exp(r), where x = n log 2 + r. It levels off near the smallest and largest reals, and keeps NaN."""
+    r, power = _reduced(x)
+    # Fitting (exp(r) - 1) / r keeps exp(0) exactly 1.
+    return _polynomial(r, [1.0, *_fitted(lambda r: np.expm1(r) / r, EXP_TERMS[now.bits] - 1)]) * power
+
+
+def logistic(z: Value) -> Value:
+    """With exp(r) as (a + r) / (a - r), where a = r coth(r / 2). That series is short, and one division serves."""
+    r, power = _reduced(z)
+    square = r * r
+    series = _fitted(lambda r: (r / np.tanh(r / 2) - 2) / r**2, LOGISTIC_TERMS[now.bits] - 1, squared=True)
+    a = _polynomial(square, series) * square + 2.0
+    above = (a + r) * power
+    return above / (above + (a - r))
+
+
+def _reduced(x: Value) -> tuple[Value, Value]:
+    """r and 2^n, where x = n log 2 + r. It levels off near the smallest and largest reals, and keeps NaN."""
     fraction, bias = FRACTION[now.bits], BIAS[now.bits]
     limit = (bias - 2) * math.log(2)
     x = minimum(maximum(x, -limit), limit)
     # Adding this rounds to a whole number, and leaves n + bias in the low bits.
     shift = 1.5 * 2**fraction + bias
     shifted = x * (1 / math.log(2)) + shift
-    r = x - (shifted - shift) * math.log(2)
-    power = (shifted.view(ir.IntType(now.bits)) << fraction).view(now.real)
-    # Fitting (exp(r) - 1) / r keeps exp(0) exactly 1. An even count of nodes has none at 0.
-    reach = math.log(2) / 2
-    nodes = reach * chebpts1(2 * EXP_TERMS[now.bits])
-    fitted = Polynomial.fit(nodes, np.expm1(nodes) / nodes, EXP_TERMS[now.bits] - 2).convert()
-    return _polynomial(r, [1.0, *map(float, fitted.coef)]) * power
+    return x - (shifted - shift) * math.log(2), (shifted.view(ir.IntType(now.bits)) << fraction).view(
+        now.real
+    )
+
+
+def _fitted(function: Callable[[np.ndarray], np.ndarray], count: int, squared: bool = False) -> list[float]:
+    """The terms of a polynomial in a reduced r, or in its square. An even count of nodes has none at 0."""
+    nodes = math.log(2) / 2 * chebpts1(2 * count + 2)
+    fitted = Polynomial.fit(nodes**2 if squared else nodes, function(nodes), count - 1)
+    return [float(term) for term in fitted.convert().coef]
 
 
 def log(x: Value) -> Value:
@@ -57,4 +77,6 @@ def _polynomial(x: Value, terms: Sequence[float]) -> Value:
     return functools.reduce(lambda higher, pair: higher * square + pair, reversed(pairs))
 
 
-rules = shared.rebind(shared, lambda function: function, exp=exp, log=log, sqrt=sqrt, where=where)
+rules = shared.rebind(
+    shared, lambda function: function, exp=exp, logistic=logistic, log=log, sqrt=sqrt, where=where
+)

@@ -34,6 +34,7 @@ from mlpkit.networks.network import cut
 
 # Of the widest layer: a tile's rows, and those that go through the network together.
 TILE_BYTES, CHUNK_BYTES = 2**21, 2**17
+NEAR_BYTES, CACHED_BYTES = 2**18, 2**24  # More than this is not in a core's own cache, or in any.
 SCORING_TILE = 48
 POINTER = np.dtype(np.uintp).itemsize
 RBF_NAMES = (("centres", "log_widths"), ("weight", "bias"))
@@ -172,6 +173,7 @@ class Layout:
             layer["biases"] = self._matrix(1, layer["length"])
         self.used += (21 * LINE - self.used) % 4096  # Addresses whole pages apart collide in the cache.
         job["plane"] = self.used // self.real.itemsize
+        job["bulky"] = 2 * self.used > NEAR_BYTES
         if job["learning"]:
             self.used *= REACH + int(job["fields"])
         if job["looking_ahead"]:

@@ -21,9 +21,11 @@ from mlpkit.engines.fused.cpu.products import (
     dot_product,
     down,
     multiply,
+    new_block,
     prefetch,
+    terms,
 )
-from mlpkit.engines.fused.cpu.staging import Count, Record, loop, staged, strips, subroutine
+from mlpkit.engines.fused.cpu.staging import Count, Record, either, loop, staged, strips, subroutine, when
 from mlpkit.engines.fused.cpu.values import REGISTERS, Matrix, Value, minimum, now, value, where
 
 # A row of `job.responses` has the weight's response to each of these, and then the momentum's.
@@ -105,11 +107,17 @@ def catch_up(
 
     last = responses[steps]
     for i, height, j, width in cover(0, rows, length, SPARSE_BLOCKS if skipping else BLOCKS, band=6):
-        prefetch(weights + i, height, j, width, (0, plane))
-        shown = sparse.rows_with(job, i) if skipping else loop(steps)
-        block = multiply(down(scaled, 2 * i), 2 * height, b, j, width, shown)
-        ww, wm, mw, mm = (last[of + by] for of in (0, OF_MOMENTUM) for by in (BY_WEIGHT, BY_MOMENTUM))
-        momenta = (one for row in block[1::2] for one in row)
-        for (place, change), gain in zip(cells(weights + i, j, block[::2]), momenta, strict=True):
-            w, m = place.load(now.lanes), (place + plane).load(now.lanes)
-            place[0], place[plane] = w + (change + ww * w + wm * m), gain + mw * w + mm * m
+        with when(job.bulky != 0):
+            prefetch(weights + i, height, j + width, width, (0, plane))
+        block = new_block(2 * height, width)
+        momenta = [one for row in block[1::2] for one in row]
+        for penalised in either(job.penalty != 0.0):
+            ww, wm, mw, mm = (last[of + by] for of in (0, OF_MOMENTUM) for by in (BY_WEIGHT, BY_MOMENTUM))
+            for (place, weight), momentum in zip(cells(weights + i, j, block[::2]), momenta, strict=True):
+                w, m = place.load(now.lanes), (place + plane).load(now.lanes)
+                weight.set((w + ww * w if penalised else w) + wm * m)
+                momentum.set(mm * m + mw * w if penalised else mm * m)
+        shown = sparse.rows_with(job, i) if skipping else terms(steps, 2 * height, width)
+        multiply(down(scaled, 2 * i), 2 * height, b, j, width, shown, onto=block)
+        for (place, weight), momentum in zip(cells(weights + i, j, block[::2]), momenta, strict=True):
+            place[0], place[plane] = weight.get(), momentum.get()

@@ -70,6 +70,13 @@ def multiply(
     return [[one.get() for one in row] for row in sums]
 
 
+def terms(stop: Value, height: int, width: int, first: Count = 0) -> Iterator[Count]:
+    """For `multiply`: a loop, which is unrolled for the blocks that do most of the work."""
+    full = height * width >= 12 * now.lanes
+    for at, count in blocks(stop, (4, 1) if full else (1,), first=first):
+        yield from (at + n for n in range(count))
+
+
 def along(a: Matrix, start: Count) -> Callable[[Count, int], Value]:
     """For `multiply`: a[start + row, k]."""
     return lambda k, row: a[start + row][k]
@@ -99,7 +106,7 @@ def cells(c: Matrix, start: Count, block: list[list[Cell]]) -> Iterator[tuple[Ad
 
 
 def prefetch(c: Matrix, height: int, start: Count, width: int, shifts: Sequence[Count]) -> None:
-    """Ask for a block of c at each shift, so that it arrives while the block's sums are worked out."""
+    """Ask for a block of c at each shift, so that it is there when its turn comes."""
     for row, shift in product(range(height), shifts):
         for offset in range(0, width, now.line):
             (c[row] + start + shift + offset).prefetch()
@@ -121,7 +128,8 @@ def spread_product(
             with when(start > first):
                 for place, earlier in cells(c + i, j, onto):
                     earlier.set(place.load(now.lanes))
-            block = multiply(along(a, i), height, b, j, width, loop(start + count, first=start), term, onto)
+            ks = loop(start + count, first=start) if radial else terms(start + count, height, width, start)
+            block = multiply(along(a, i), height, b, j, width, ks, term, onto)
             for place, one in cells(c + i, j, block):
                 place.store(one)
 

@@ -28,7 +28,8 @@ def job_type(real: np.dtype) -> np.dtype:
     """What all layers share. The kernel updates it as it goes.
 
     `run` is the most examples in a run of `online` learning, or 0. The data is `far` if it outgrows a core's own
-    cache, and `remote` if it outgrows all. x is `in_place` if its rows need no padded copy. A tile is `rows` rows
+    cache, and `remote` if it outgrows all. The weights are `bulky` if they and their moments outgrow the core's.
+    x is `in_place` if its rows need no padded copy. A tile is `rows` rows
     from `at` in the order and `position` in the epoch, and is `carried` if earlier tiles of its batch have left
     their gradient. If the thread is `paired`, `partner` is the other's `signals`.
     """
@@ -37,7 +38,7 @@ def job_type(real: np.dtype) -> np.dtype:
         lookahead=(np.uint64, "momenta responses overlaps by_weights by_momenta past scaled"),
         sizes=(np.int64, "depth plane tile chunk parts run batch_size most_unshuffled"),
         choices=(np.int64, "optimizer cross_entropy classifying learning weighted fields"),
-        ways=(np.int64, "far remote in_place paired looking_ahead"),
+        ways=(np.int64, "far remote bulky in_place paired looking_ahead"),
         exact=(np.float64, "exact_rate exact_momentum exact_beta2 epsilon power1 power2"),
         tile=(np.int64, "at position rows phase action carried swaps"),
         totals=(np.float64, "loss"),

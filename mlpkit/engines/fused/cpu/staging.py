@@ -131,7 +131,8 @@ def blocks(
 ) -> Iterator[tuple[Count, int]]:
     """From `first` to `total` in the largest blocks that fit, yielding (start, size). The last size must fit exactly.
 
-    With `even`, a large block is passed over if it would leave one of the last size: 4 is 2 + 2, not 3 + 1.
+    With `even`, a large block is passed over if it would leave one of the last size, or if two of the next
+    size would finish: 4 is 2 + 2, not 3 + 1, and 8 is 4 + 4, not 6 + 2.
     """
     if isinstance(total, int):
         yield 0, total
@@ -141,7 +142,10 @@ def blocks(
     def fits(size: int) -> Value:
         start = at.get()
         room = start <= total - size
-        return room & (start != total - size - sizes[-1]) if even and size > 2 * sizes[-1] else room
+        if even and size > 2 * sizes[-1]:
+            for uneven in {size + sizes[-1], 2 * sizes[sizes.index(size) + 1]} - {size}:
+                room &= start != total - uneven
+        return room
 
     for size in sizes:
         for _ in repeat(functools.partial(fits, size)):

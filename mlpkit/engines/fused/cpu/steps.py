@@ -6,9 +6,9 @@ layer below or, in the first layer, the next example's weighted sums. Each is a 
 
 from mlpkit.engines.fused.cpu import units
 from mlpkit.engines.fused.cpu.products import LONG_SIDE, columns, new_sum, store_sums
-from mlpkit.engines.fused.cpu.records import ADAM, GAUSSIAN, SGD
-from mlpkit.engines.fused.cpu.staging import Record, blocks, cases, either, loop, subroutine, vectors
-from mlpkit.engines.fused.cpu.updates import taking
+from mlpkit.engines.fused.cpu.records import GAUSSIAN, SGD
+from mlpkit.engines.fused.cpu.staging import Record, blocks, either, loop, subroutine, vectors
+from mlpkit.engines.fused.cpu.updates import single_steps
 from mlpkit.engines.fused.cpu.values import Address, Matrix, Value, now
 
 
@@ -35,8 +35,7 @@ def step_and_pass_back(job: Record, below: Record, sums: Matrix, *among: Value) 
 
 def step_biases(job: Record, layer: Record) -> None:
     biases, deltas = layer.biases[0], units.bias_deltas(layer)[0]
-    for optimizer in cases(job.optimizer, (SGD, ADAM)):
-        act = taking(job, optimizer, job.plane, False)
+    for _, act in single_steps(job, False):
         for at in loop(layer.length, now.lanes):
             act(biases + at, (deltas + at).load(now.lanes))
 
@@ -47,8 +46,7 @@ def _with_dot(
     coming: Address | None = None, soon: Address | None = None,
 ) -> None:  # fmt: skip
     """sums[i] is row i's old weights · b, or its new weights · `coming`. It may write a few sums too many."""
-    for optimizer in cases(job.optimizer, (SGD, ADAM)):
-        act = taking(job, optimizer, job.plane, True)
+    for optimizer, act in single_steps(job, True):
         for i, height in blocks(rows, LONG_SIDE if optimizer == SGD else (1,)):
             own = [(weights[i + row], a[i + row], new_sum()) for row in range(height)]
             for k, width in blocks((stop + (now.lanes - 1)) & -now.lanes, vectors(2, 1), first=first):
@@ -69,8 +67,7 @@ def _with_spread(
     coming: Address | None = None, radial: bool = False,
 ) -> None:  # fmt: skip
     """sums[:] is Σ_i a[i] times row i's old weights, or Σ_i `coming`[i] times its new ones."""
-    for optimizer in cases(job.optimizer, (SGD, ADAM)):
-        act = taking(job, optimizer, job.plane, not radial)
+    for _, act in single_steps(job, not radial):
         for j, width in blocks(length, vectors(4, 3, 2, 1), even=True):
             own = [(at.load(now.lanes), new_sum()) for at in columns(b + j, width)]
             for i in loop(stop, first=first):

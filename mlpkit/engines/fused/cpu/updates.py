@@ -1,6 +1,7 @@
 """Gradients, and the optimisers' steps, which are taken while a gradient is still in registers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from mlpkit.engines.fused.cpu import sparse
 from mlpkit.engines.fused.cpu.functions import rules, sqrt
@@ -18,12 +19,15 @@ from mlpkit.engines.fused.cpu.products import (
     multiply,
     new_block,
     prefetch,
+    terms,
     times,
 )
 from mlpkit.engines.fused.cpu.records import ADAM, GATHER, GRADIENT, REACH, SGD
-from mlpkit.engines.fused.cpu.staging import Count, Record, cases, loop, subroutine, when
-from mlpkit.engines.fused.cpu.values import Address, Matrix, Value, now, value, where
+from mlpkit.engines.fused.cpu.staging import Count, Record, cases, either, loop, subroutine, when
+from mlpkit.engines.fused.cpu.values import Address, Matrix, Unfused, Value, now, value, where
 
+# Given a place and its gradient, it gives what it stores there. The moments lie one and two planes on.
+Step = Callable[[Address, Value], Value]
 SHAPES: dict[str, Shapes] = {
     "weights": BLOCKS,
     "sparse": ROWS,
@@ -55,21 +59,27 @@ def update(
 
     for i, height, j, width in cover(first, value(rows), length, SHAPES[kind], band=12):
         if kind == "weights":
-            prefetch(weights + i, height, j, width, (where(action == GATHER, GRADIENT * plane, 0),))
-            with when(action != GATHER):
-                prefetch(weights + i, height, j, width, (plane,))
-                with when(action == ADAM):
-                    prefetch(weights + i, height, j, width, (2 * plane,))
+            with when(job.bulky != 0):
+                following = weights + i, height, j + width, width
+                prefetch(*following, (where(action == GATHER, GRADIENT * plane, 0),))
+                with when(action != GATHER):
+                    prefetch(*following, (plane,))
+                    with when(action == ADAM):
+                        prefetch(*following, (2 * plane,))
         block = new_block(height, width)
-        shown = sparse.rows_with(job, i) if kind == "sparse" else loop(depth)
-        multiply(down(a, i), height, b, j, width, shown, _term(kind, weights + i, height, j, width), block)
+        with when(action == SGD):
+            for start in _sgd_starts(job, decays):
+                for place, gradient in cells(weights + i, j, block):
+                    gradient.set(start(place))
         with when(carried != 0):
             for place, gradient in cells(weights + i, j, block):
                 gradient.add((place + GRADIENT * plane).load(now.lanes))
+        shown = sparse.rows_with(job, i) if kind == "sparse" else terms(depth, height, width)
+        multiply(down(a, i), height, b, j, width, shown, _term(kind, weights + i, height, j, width), block)
         for chosen in cases(action, (SGD, ADAM, GATHER)):
-            act = taking(job, chosen, plane, decays)
+            finish = _finishing(job, chosen, decays)
             for place, gradient in cells(weights + i, j, block):
-                act(place, gradient.get())
+                finish(place, gradient.get())
 
 
 @subroutine
@@ -93,19 +103,42 @@ def _term(kind: str, weights: Matrix, height: int, start: Count, width: int) -> 
     return (lambda a, b, row, column: b) if kind == "biases" else times
 
 
-def taking(job: Record, action: int, plane: Value, decays: bool) -> Callable[[Address, Value], Value]:
-    """What to do with the gradient of the weights at a place, giving what is stored there.
+def single_steps(job: Record, decays: bool) -> Iterator[tuple[int, Step]]:
+    """A branch for each way to step from a whole gradient, with its optimiser."""
+    for optimizer in cases(job.optimizer, (SGD, ADAM)):
+        finish = _finishing(job, optimizer, decays)
+        if optimizer == ADAM:
+            yield ADAM, finish
+            continue
+        for start in _sgd_starts(job, decays):
+            yield SGD, partial(_both, start, finish)
 
-    Their moments lie one and two planes on.
-    """
-    rate, momentum, beta2, rests = job.rate, job.momentum, job.beta2, (job.rest1, job.rest2)
+
+def _both(start: Callable[[Address], Value], finish: Step, place: Address, g: Value) -> Value:
+    return finish(place, start(place) + g)
+
+
+def _sgd_starts(job: Record, decays: bool) -> Iterator[Callable[[Address], Value]]:
+    """What the gradient at a place is summed onto, in a branch with a penalty and one without."""
+    plane, momentum, penalty = job.plane, job.momentum, job.penalty
+
+    def start(penalised: bool, place: Address) -> Value:
+        m = (place + plane).load(now.lanes)
+        return rules.sgd_start(place.load(now.lanes), m, momentum, penalty) if penalised else momentum * m
+
+    for penalised in either(penalty != 0.0) if decays else [False]:
+        yield partial(start, penalised)
+
+
+def _finishing(job: Record, action: int, decays: bool) -> Step:
+    """What to do with a gradient, which for SGD has been summed onto its start."""
+    plane, momentum, beta2, rests = job.plane, job.momentum, job.beta2, (job.rest1, job.rest2)
     penalty, shrink = (job.penalty, job.shrink) if decays else (0.0, 1.0)
     size, floor = job.size, job.floor
+    rate = Unfused(job.rate.ir)  # On Zen 3, a store holds up fused multiply-adds, and nothing else.
 
-    def sgd(place: Address, g: Value) -> Value:
-        w, m = place.load(now.lanes), (place + plane).load(now.lanes)
-        m = g + rules.sgd_start(w, m, momentum, penalty)
-        place[0] = w = rules.sgd_step(w, m, rate)
+    def sgd(place: Address, m: Value) -> Value:
+        place[0] = w = rules.sgd_step(place.load(now.lanes), m, rate)
         place[plane] = m
         return w
 

@@ -124,6 +124,13 @@ class Value:
         return Value(now.builder.bitcast(self.ir, ir.IntType(self.width))) != 0
 
 
+class Unfused(Value):
+    """A factor whose products are rounded before anything is added to them."""
+
+    def __mul__(self, other: Any) -> Value:
+        return Value(super().__mul__(other).ir)
+
+
 class Address:
     """Where some numbers lie. Adding to it counts in numbers, not bytes."""
 

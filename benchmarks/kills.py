@@ -98,7 +98,7 @@ def main() -> int:
         calm = files(folder / "calm")
         # Seconds of training stand in for hours, so spans and checkpoints come that much more often.
         checkpoints.SECONDS, checkpoints.SHARE = 0.02, 0.5
-        pacing.SPAN_SECONDS, pacing.FIRST_SPAN_WORK = 0.02, 1
+        pacing.SPAN_SECONDS = 0.02
         began = time.perf_counter()
         attempt(sweep, folder / "timed", None)
         seconds, moments, same = time.perf_counter() - began, Counter[str](), []

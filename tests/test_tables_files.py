@@ -1,7 +1,6 @@
 """A file as people save it reads as the clean one does, or gives a message that names the cause."""
 
 import datetime as dt
-import re
 import subprocess
 import sys
 import zipfile
@@ -11,10 +10,14 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyarrow import parquet
 
-from mlpkit.data.tables import delimited, rows, workbook
+from mlpkit.data.tables import delimited, workbook
+from mlpkit.data.tables.cells import fold
 from mlpkit.data.tables.frames import open_frame
+from mlpkit.data.tables.layout import is_value
 from mlpkit.data.tables.options import FileOptions
 from mlpkit.data.tables.reading import read_table
 from mlpkit.errors import InputError
@@ -185,10 +188,10 @@ def test_a_file_whose_rows_get_shorter_outgrows_its_room(read, monkeypatch):
     assert read("x,label\n" + "".join(rows)).inputs[0].values.tolist() == [i + 0.5 for i in range(400)]
 
 
-@pytest.mark.parametrize("word", re.split(r"\??\|", f"{rows._SUMS}|{rows._MEANS}|all|overall"))
-def test_each_word_for_a_summary_has_a_telling_letter(word):
-    assert set(word) & set(rows._TELLING)
-    assert set(word.upper()) & set(rows._TELLING)
+@given(st.text("aZ \t\n\x1c\0.,-19", max_size=8))
+def test_the_quick_ways_agree_with_the_general_ones(cell):
+    assert fold(cell) == fold(cell + "\ufeff")
+    assert is_value(cell) == is_value(cell + "\ufeff")
 
 
 def test_a_late_accent_sets_the_encoding(read):
@@ -336,10 +339,11 @@ SOLD = [[("Leeds", "York")[n // 10], 30 + n * n, 1000 * (90 - 3 * n)] for n in r
         [sales("Total", SOLD), *SOLD],
         [*SOLD, sales("Total sales", SOLD)],
         [*SOLD, sales("All towns", SOLD)],
+        [sales("GESAMT", SOLD), *SOLD],
         [*SOLD, sales("Total", SOLD), sales("Average", SOLD, np.mean)],
         [[number, *row] for number, row in enumerate(SOLD, 1)],
     ],
-    ids=["subtotals", "above", "top", "worded", "all", "average", "row names"],
+    ids=["subtotals", "above", "top", "worded", "all", "capitals", "average", "row names"],
 )
 def test_summaries_and_row_names_give_the_clean_table(tmp_path, rows):
     lines = ["town,area,price", *(",".join(map(str, row)) for row in rows)]

@@ -14,7 +14,7 @@ from tensorboard.plugins.hparams import api_pb2
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from mlpkit.reporting.curves import Curves, curve_events, over_seeds, scalar_event
-from mlpkit.reporting.events import EventFile, remove_runs, run_name, spell
+from mlpkit.reporting.events import EventFile, remove_runs, run_name, spell_apart
 
 MAX_SETTINGS = 200  # TensorBoard's pages stall at about 250 runs.
 MAX_SEED_RUNS = 1024
@@ -73,7 +73,7 @@ def _table(settings: Sequence[Mapping[str, object]]) -> list[dict[str, object]]:
         numeric = all(_is_number(overrides[key]) for overrides in settings if key in overrides)
         for row, overrides in zip(rows, settings, strict=True):
             if key in overrides:
-                row[key] = overrides[key] if numeric else spell(overrides[key])
+                row[key] = overrides[key] if numeric else spell_apart(overrides[key])
     return [row or {"setting": "default"} for row in rows]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlpkit.reporting.events import spell
+from mlpkit.reporting.events import spell_apart
 
 MAX_LEVELS = 12
 RANGES = 8
@@ -42,7 +42,7 @@ def effects(labels: Sequence[Mapping[str, object]], scores: np.ndarray, higher: 
     places: dict[str, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
     for place, label in enumerate(labels):
         for key, value in label.items():
-            places[key][value if type(value) in (int, float) else spell(value)].append(place)
+            places[key][value if type(value) in (int, float) else spell_apart(value)].append(place)
     found = []
     for key, by_value in places.items():
         groups = _numbers({v: own for v, own in by_value.items() if isinstance(v, int | float)})
@@ -71,7 +71,7 @@ def _numbers(places: Mapping[float, list[int]]) -> list[tuple[str, list[int]]]:
 
 def brief(value: object) -> str:
     """As typed in an override, but a number that a search drew is rounded."""
-    text = spell(value)
+    text = spell_apart(value)
     return f"{value:.4g}" if isinstance(value, float) and len(text) > 10 else text
 
 

@@ -1,7 +1,6 @@
 """A TensorBoard run on disk: its folder's name and its one event file."""
 
 import hashlib
-import json
 import re
 import struct
 import time
@@ -13,23 +12,16 @@ from uuid import uuid4
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from mlpkit.errors import InputError
+from mlpkit.overrides import spell
 
 MAX_NAME = 120
 FILES = "events.out.tfevents.*.mlpkit"
 
 
-def spell(value: object) -> str:
-    """A setting's value as it is typed in an override: `0.1`, `[64,32]`, `null`, `true`, `relu`."""
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(spell, value))}]"
-    if isinstance(value, Mapping):
-        return f"{{{','.join(f'{key}:{spell(item)}' for key, item in value.items())}}}"
-    if value is None or isinstance(value, bool):
-        return json.dumps(value)
-    # Text that would pass for another value, or for several, keeps its quotes.
-    if isinstance(value, str) and re.fullmatch(r"[-+.\de]*|null|true|false|.*[,=\[{'].*", value, re.DOTALL):
-        return repr(value)
-    return str(value)
+def spell_apart(value: object) -> str:
+    """As `spell`, but text that would pass for another value, or for several, keeps its quotes."""
+    misleading = r"(?s)[-+.\de]*|null|true|false|.*[,=\[{'].*"
+    return spell(value, lambda text: repr(text) if re.fullmatch(misleading, text) else text)
 
 
 def run_name(overrides: Mapping[str, object]) -> str:
@@ -38,7 +30,7 @@ def run_name(overrides: Mapping[str, object]) -> str:
     A name that had to be cleaned or cut ends in a hash of the original. So does one with capitals, which some
     file systems do not tell from small letters.
     """
-    text = ",".join(f"{key}={spell(value)}" for key, value in overrides.items()) or "default"
+    text = ",".join(f"{key}={spell_apart(value)}" for key, value in overrides.items()) or "default"
     safe = re.sub(r"[^\w.,=+\[\]-]|^\.|\.$", "_", text).encode()[:MAX_NAME].decode(errors="ignore")
     if safe == text.lower() == text and text.isascii():
         return text

@@ -94,21 +94,22 @@ class Cells:
         texts, places = self.distinct
         return np.array([*map(convert, texts), empty], dtype=type(empty))[places]
 
-    def first(self, pattern: str, signs: str = "") -> int | None:
-        """The first cell that matches. Mostly it is among the first few, for which Arrow is slower to start.
-
-        If no cell can match without one of some ASCII `signs`, naming them may save the search.
-        """
+    def first(self, pattern: str) -> int | None:
+        """The first cell that matches. Mostly it is among the first few, for which Arrow is slower to start."""
         if not self.is_text:
             return None
         search = _compiled(pattern).search
         for index, cell in enumerate(self.head):
             if cell is not None and search(cell):
                 return index
-        if len(self.values) <= _FEW or (signs and not held(self.values, signs)):
+        if len(self.values) <= _FEW:
             return None
         found = pc.match_substring_regex(self.values, pattern)
         return pc.index(found, True).as_py() if found.true_count else None
+
+    def first_marked(self, marks: str) -> int | None:
+        """The first cell with one of these `marks` between digits."""
+        return self.first(rf"\d[{marks}]\d") if self.is_text and held(self.values, marks) else None
 
     def error(self, index: int, problem: str) -> InputError:
         value = shorten(str(self.values[int(index)].as_py()))

@@ -79,7 +79,7 @@ def open_delimited(path: Path, options: FileOptions, expected: Collection[str] |
 
     def chunks() -> Iterator[Chunk]:
         with open_text(path, encoding) as file, ThreadPoolExecutor(1, "mlpkit") as pool:
-            yield from data_rows(_ahead(_chunks(file, separator, layout), pool), layout)
+            yield from _ahead(data_rows(_chunks(file, separator, layout), layout), pool)
 
     words = {mark: name for name, mark in SEPARATORS.items()}
     form = f"{words.get(separator, separator)}-separated {encoding}"
@@ -170,7 +170,7 @@ def _find_separator(lines: list[str], expected: Collection[str] | None) -> str:
 
 
 def _ahead(chunks: Iterator[Chunk], pool: ThreadPoolExecutor) -> Iterator[Chunk]:
-    """Another core cuts the next block into cells while this one's become numbers."""
+    """Another core cuts the next block into rows of data while this one's become numbers."""
     chunk = next(chunks, None)
     while chunk is not None:
         coming = pool.submit(next, chunks, None)

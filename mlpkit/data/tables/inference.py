@@ -61,7 +61,7 @@ def _whole(numbers: np.ndarray) -> bool:
 
 def _zero_padded(cells: Cells) -> bool:
     """Five digits or more that start with 0 are a postcode or an account, not a quantity."""
-    if not cells.is_text or cells.first(r"\d[.,]\d", ".,") is not None or not held(cells.values, "0"):
+    if not cells.is_text or cells.first_marked(".,") is not None or not held(cells.values, "0"):
         return False
     # Few whole numbers are long and start with 0 or a space, and these are quicker to find than a pattern.
     ends = np.frombuffer(cells.values.buffers()[1], np.int32)[cells.values.offset :][: len(cells.values) + 1]

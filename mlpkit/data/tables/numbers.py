@@ -84,7 +84,7 @@ def proven_mark(cells: Cells) -> str | None:
 
 def check_unambiguous(cells: Cells, marks: str) -> None:
     """For a column whose decimal mark is unknown: refuse a number that holds one of `marks`."""
-    index = cells.first(rf"\d[{marks}]\d", marks)
+    index = cells.first_marked(marks)
     if index is not None:
         raise cells.error(
             index,

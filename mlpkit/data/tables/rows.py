@@ -12,9 +12,11 @@ from mlpkit.data.tables.layout import JUDGED_COLUMNS, Layout, is_value, is_word,
 from mlpkit.data.tables.numbers import plain_numbers, read_number
 from mlpkit.data.tables.source import Chunk
 
-_SUMS, _MEANS = "totals?|totale|totaal|sum|summe|gesamt", "average|mean"
+_SUMS, _MEANS = "total|totals|totale|totaal|sum|summe|gesamt", "average|mean"
 TOTAL = re.compile(rf"(grand |sub-?)?({_SUMS}|{_MEANS})( \(.*\))?:?")
-_TELLING = "lmvLMV"  # Each word that labels a summary has one of these letters, and NA and NaN have none.
+_LABELS = f"{_SUMS}|all|overall|{_MEANS}"
+# A letter of each, and none that a column of numbers has, as in NaN or 1e5.
+_TELLING = "".join({min(set(word) - set("nae")) for word in _LABELS.split("|")})
 _FOOT = 4  # rows
 _LABEL_COLUMNS = 3  # in which a summary's label is looked for
 _CHECKED_COLUMNS = 8  # in which its arithmetic is checked
@@ -125,7 +127,7 @@ def _readings(chunk: Chunk, column: int) -> Iterator[np.ndarray]:
 def _summaries(chunk: Chunk) -> np.ndarray:
     """The rows, wherever they are, with a label such as "Leeds Total" and figures that bear it out."""
     for labels in chunk.columns[:_LABEL_COLUMNS]:
-        found = _labelled(labels, rf"(sub)?({_SUMS})|all|overall|{_MEANS}")
+        found = _labelled(labels, f"sub({_SUMS})|{_LABELS}")
         if not len(found):
             continue
         means = found[_labelled(labels.take(found), _MEANS)]
@@ -147,7 +149,7 @@ def _summaries(chunk: Chunk) -> np.ndarray:
 
 
 def _labelled(labels: pa.Array, words: str) -> np.ndarray:
-    if not pa.types.is_string(labels.type) or not held(labels, _TELLING):
+    if not pa.types.is_string(labels.type) or not held(labels, _TELLING + _TELLING.upper()):
         return np.array([], int)
     texts, places = distinct(labels)
     found = pc.match_substring_regex(texts, rf"(?i)\b({words})\b").to_numpy(False)

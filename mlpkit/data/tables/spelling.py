@@ -42,7 +42,7 @@ def in_doubt(column: Column, cells: Cells, separator: str | None) -> bool:
         return column.date_order is None and cells.first(EITHER_ORDER) is not None
     marks = ".," if separator == ";" else ","
     unsettled = column.kind == "number" and column.decimal is None
-    return unsettled and cells.first(rf"\d[{marks}]\d", marks) is not None
+    return unsettled and cells.first_marked(marks) is not None
 
 
 def check_points(columns: Sequence[Column], samples: Sequence[Cells], separator: str | None) -> None:

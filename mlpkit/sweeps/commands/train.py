@@ -24,8 +24,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mlpkit.errors import InputError
+from mlpkit.overrides import spell
 from mlpkit.sweeps.commands import sweeper
-from mlpkit.sweeps.config.flat import nest, spell
+from mlpkit.sweeps.config.flat import nest
 from mlpkit.sweeps.config.grid import Composed, Grid
 from mlpkit.sweeps.config.keys import choices, suggest
 from mlpkit.sweeps.config.overrides import quote, readable

@@ -33,12 +33,3 @@ def listed(objects: Any) -> list[Any]:
     if isinstance(objects, dict) and "_target_" not in objects:
         objects = list(objects.values())
     return [item for item in (objects if isinstance(objects, list) else [objects]) if item is not None]
-
-
-def spell(value: Any) -> str:
-    """A value as it is typed in an override."""
-    if isinstance(value, list):
-        return f"[{','.join(map(spell, value))}]"
-    if isinstance(value, dict):
-        return f"{{{','.join(f'{key}:{spell(item)}' for key, item in value.items())}}}"
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

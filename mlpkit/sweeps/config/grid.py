@@ -14,9 +14,10 @@ from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
+from mlpkit.overrides import spell
 from mlpkit.sweeps.config.axes import Axis
 from mlpkit.sweeps.config.defaults import automatic
-from mlpkit.sweeps.config.flat import Config, flatten, spell
+from mlpkit.sweeps.config.flat import Config, flatten
 from mlpkit.sweeps.config.keys import COMMON, OWNERS, checked, unknown_key
 from mlpkit.sweeps.config.trials import Proposal, check_size
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlpkit.errors import InputError
-from mlpkit.sweeps.config.flat import ALL_ROWS, AUTO, SECTIONS, Config, listed, spell
+from mlpkit.overrides import spell
+from mlpkit.sweeps.config.flat import ALL_ROWS, AUTO, SECTIONS, Config, listed
 
 PATH_KEYS = ("task.path", "task.validation", "task.test", "model.init")
 LECTURE_SETS = ("digits", "optdigits", "faces", "vowels")

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 from mlpkit.errors import InputError
+from mlpkit.overrides import spell
 from mlpkit.sweeps.config.defaults import read, settle
-from mlpkit.sweeps.config.flat import AUTO, Config, spell
+from mlpkit.sweeps.config.flat import AUTO, Config
 from mlpkit.sweeps.config.keys import choices
 
 # The keys that a variant has and a config has not.

@@ -12,8 +12,9 @@ from mlpkit.data.task import Task
 from mlpkit.errors import InputError
 from mlpkit.networks import MLP, RBF, Network
 from mlpkit.networks.fields import tiles
+from mlpkit.overrides import spell
 from mlpkit.predictor import Part, Predictor
-from mlpkit.sweeps.config.flat import Config, section, spell
+from mlpkit.sweeps.config.flat import Config, section
 from mlpkit.sweeps.config.keys import choices
 from mlpkit.sweeps.config.variants import PART
 from mlpkit.sweeps.planning.instantiating import instantiate

@@ -14,7 +14,8 @@ from mlpkit.data.recoding import Recoder
 from mlpkit.data.tables.encoding import TableEncoding
 from mlpkit.data.task import Task
 from mlpkit.errors import InputError
-from mlpkit.sweeps.config.flat import ALL_ROWS, AUTO, Config, section, spell
+from mlpkit.overrides import spell
+from mlpkit.sweeps.config.flat import ALL_ROWS, AUTO, Config, section
 from mlpkit.sweeps.config.keys import choices
 from mlpkit.sweeps.config.variants import Shape
 from mlpkit.sweeps.planning.instantiating import instantiate

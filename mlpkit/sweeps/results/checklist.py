@@ -9,8 +9,9 @@ from torch import Tensor
 from mlpkit.data.task import Task
 from mlpkit.diagnosis import Case, Curves
 from mlpkit.diagnosis.case import has_dropout
+from mlpkit.overrides import spell
 from mlpkit.predictor import Predictor, load
-from mlpkit.sweeps.config.flat import Config, spell
+from mlpkit.sweeps.config.flat import Config
 from mlpkit.sweeps.config.trials import Trial
 from mlpkit.sweeps.config.variants import PART
 from mlpkit.sweeps.planning.inner_folds import inner_folds

@@ -12,6 +12,7 @@ import torch
 
 from mlpkit.diagnosis import glance
 from mlpkit.files import write_whole
+from mlpkit.overrides import spell
 from mlpkit.predictor import Predictor
 from mlpkit.reporting.board import Setting
 from mlpkit.reporting.checklist import Checklist
@@ -26,7 +27,7 @@ from mlpkit.reporting.report import (
     Listed,
     Report,
 )
-from mlpkit.sweeps.config.flat import SECTIONS, section, spell
+from mlpkit.sweeps.config.flat import SECTIONS, section
 from mlpkit.sweeps.config.keys import choices, code_named
 from mlpkit.sweeps.config.trials import REPEATS, Trial
 from mlpkit.sweeps.planning.inner_folds import inner_folds

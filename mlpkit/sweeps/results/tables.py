@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mlpkit.files import write_whole
+from mlpkit.overrides import spell
 from mlpkit.spreadsheet import write_rows
-from mlpkit.sweeps.config.flat import SECTIONS, Config, spell
+from mlpkit.sweeps.config.flat import SECTIONS, Config
 from mlpkit.sweeps.config.trials import REPEATS, Trial
 from mlpkit.sweeps.ranking import Ranking, metrics_in
 from mlpkit.sweeps.storage.folder import RESULTS, SUMMARY

@@ -11,8 +11,9 @@ import rich.progress
 from rich.console import Console
 from rich.table import Table
 
+from mlpkit.overrides import spell
 from mlpkit.reporting.words import count, show
-from mlpkit.sweeps.config.flat import Config, spell
+from mlpkit.sweeps.config.flat import Config
 from mlpkit.sweeps.config.keys import copies
 from mlpkit.sweeps.ranking import Ranking, Standing
 from mlpkit.sweeps.running.progress import Progress

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlpkit.errors import InputError
 from mlpkit.files import write_whole
-from mlpkit.sweeps.config.flat import spell
+from mlpkit.overrides import spell
 from mlpkit.sweeps.config.grid import Grid
 from mlpkit.sweeps.config.keys import NULL, TRUTH, whole
 from mlpkit.sweeps.config.trials import check_size

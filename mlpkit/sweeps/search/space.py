@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator
 
 from mlpkit.errors import InputError
+from mlpkit.overrides import spell
 from mlpkit.sweeps.config.axes import Axis
-from mlpkit.sweeps.config.flat import spell
 from mlpkit.sweeps.config.grid import Grid
 from mlpkit.sweeps.config.trials import REPEATS, Proposal
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from mlpkit.files import write_whole
-from mlpkit.sweeps.config.flat import Config, spell
+from mlpkit.overrides import spell
+from mlpkit.sweeps.config.flat import Config
 from mlpkit.sweeps.config.keys import CHOICES, choices
 from mlpkit.sweeps.config.trials import INCIDENTAL, REPEATS, Trial, comparable, grouped, pack, unpack
 from mlpkit.sweeps.storage import folder

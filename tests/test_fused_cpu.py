@@ -124,9 +124,10 @@ def test_every_block_shape_and_tiling_matches_the_reference(
     check(*job(build(), loss, optimizer, batch_size, rows=rows, dtype=dtype), tolerance)
 
 
-@pytest.mark.parametrize("batch_size", [1, 7, 2100])
-def test_an_epoch_longer_than_the_window_of_shuffled_rows(batch_size):
-    check(*job(MLP([64, 33, 2], dropout=0.1), batch_size=batch_size, rows=2100, members=1, epochs=1), 1e-11)
+@pytest.mark.parametrize(("inputs", "batch_size"), [(64, 1), (3, 1), (64, 7), (64, 2100)])
+def test_an_epoch_longer_than_the_window_of_shuffled_rows(inputs, batch_size):
+    network = MLP([inputs, 33, 2], dropout=0.1)
+    check(*job(network, batch_size=batch_size, rows=2100, members=1, epochs=1), 1e-11)
 
 
 def test_online_learning_without_momentum_after_a_member_that_diverged(threads):

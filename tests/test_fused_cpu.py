@@ -269,6 +269,17 @@ def test_a_full_batch_is_summed_alike_beside_a_longer_one():
     same_bits(outcome(alone, part(span, slice(1, 2))), tuple(tensor[1:] for tensor in beside))
 
 
+def test_a_long_batch_keeps_its_precision_in_float32():
+    """Like terms are the worst case: added one by one, all round the same way."""
+    rows = 2**17
+    (population, recipe, examples), span = job(
+        MLP([2, 1]), batch_size=rows, rows=rows, members=1, epochs=1, dtype=torch.float32
+    )
+    alike = Examples(*(tensor[:1].expand_as(tensor).contiguous() for tensor in vars(examples).values()))
+    found, wanted = (outcome(kind(population, recipe, alike), span) for kind in (CpuEngine, ReferenceEngine))
+    torch.testing.assert_close(found[1], wanted[1], atol=1e-6, rtol=0)
+
+
 def test_only_wide_batches_get_a_team():
     def most_parts(sizes, batch_size):
         return CpuEngine(*job(MLP(sizes), batch_size=batch_size, rows=256)[0]).training.most_parts

@@ -76,9 +76,9 @@ def rebind(module: ModuleType, compile_: Callable[[Any], Any], **names: Any) -> 
 
     A name may replace one of them.
     """
-    namespace = dict(vars(module))
+    namespace = vars(module) | names
     for name, f in vars(module).items():
-        if isinstance(f, FunctionType) and f.__module__ == module.__name__ and f is not rebind:
+        own = isinstance(f, FunctionType) and f.__module__ == module.__name__
+        if own and f is not rebind and name not in names:
             namespace[name] = compile_(FunctionType(f.__code__, namespace, name))
-    namespace |= names
     return SimpleNamespace(**namespace)

@@ -44,9 +44,8 @@ def _reduced(x: Value) -> tuple[Value, Value]:
     # Adding this rounds to a whole number, and leaves n + bias in the low bits.
     shift = 1.5 * 2**fraction + bias
     shifted = x * (1 / math.log(2)) + shift
-    return x - (shifted - shift) * math.log(2), (shifted.view(ir.IntType(now.bits)) << fraction).view(
-        now.real
-    )
+    power = (shifted.view(ir.IntType(now.bits)) << fraction).view(now.real)
+    return x - (shifted - shift) * math.log(2), power
 
 
 def _fitted(function: Callable[[np.ndarray], np.ndarray], count: int, squared: bool = False) -> list[float]:

@@ -29,9 +29,9 @@ def job_type(real: np.dtype) -> np.dtype:
 
     `run` is the most examples in a run of `online` learning, or 0. The data is `far` if it outgrows a core's own
     cache, and `remote` if it outgrows all. The weights are `bulky` if they and their moments outgrow the core's.
-    x is `in_place` if its rows need no padded copy. A tile is `rows` rows
-    from `at` in the order and `position` in the epoch, and is `carried` if earlier tiles of its batch have left
-    their gradient. If the thread is `paired`, `partner` is the other's `signals`.
+    x is `in_place` if its rows need no padded copy. A tile is `rows` rows from `at` in the order and `position` in
+    the epoch, and is `carried` if earlier tiles of its batch have left their gradient. If the thread is `paired`,
+    `partner` is the other's `signals`.
     """
     return _record(
         shared=(np.uint64, "examples lists signals partner"),

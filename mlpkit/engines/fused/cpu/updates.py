@@ -71,11 +71,11 @@ def update(
             for start in _sgd_starts(job, decays):
                 for place, gradient in cells(weights + i, j, block):
                     gradient.set(start(place))
-        with when(carried != 0):
-            for place, gradient in cells(weights + i, j, block):
-                gradient.add((place + GRADIENT * plane).load(now.lanes))
         shown = sparse.rows_with(job, i) if kind == "sparse" else terms(depth, height, width)
         multiply(down(a, i), height, b, j, width, shown, _term(kind, weights + i, height, j, width), block)
+        with when(carried != 0):  # Last, or each small term would be rounded beside a long batch's total.
+            for place, gradient in cells(weights + i, j, block):
+                gradient.add((place + GRADIENT * plane).load(now.lanes))
         for chosen in cases(action, (SGD, ADAM, GATHER)):
             finish = _finishing(job, chosen, decays)
             for place, gradient in cells(weights + i, j, block):

@@ -38,7 +38,13 @@ MISTAKES = {
     "-m seed=range(2000) train.epochs=range(2000)": "at most 500,000 trials",
     "task.split_seed=${sed}": "sed",
     "~train.epochs": "lacks train.epochs",
-    "device=gpu": "device must be auto, cpu, cuda",
+    "device=gpu": "or cuda:N, got gpu.\n",
+    "optim=0.01": "optim must be one of adam, sgd, got 0.01.",
+    "model=[mlp,rbf]": "got [mlp,rbf].",
+    "-m experiment=digits,null": "got null.",
+    "-m optim.lr=0.1,": "got nothing.",
+    "hydra.run.dir=here": "Name its folder with out=.",
+    "-m seed=0,1 --cfg job": "Give seed one value.",
     "callbacks=3": "each with a _target_",
     "digits": "Write key=value",
     "missing.yaml": "no config file",
@@ -138,6 +144,13 @@ def test_awkward_paths_work_from_end_to_end():
     out = "mes résultats/a,b [1] it's"
     first = run("-m task=points seed=0,1 train.epochs=1", f"+task.path={data}", out=out)
     assert run("", f"{out}/config.yaml", out="again") == first
+
+
+def test_a_folder_beside_a_config_does_not_hide_the_key_of_its_name():
+    first = run("task=points train.epochs=1")
+    for name in ("tensorboard", "out", "seed"):
+        Path("out", name).mkdir()
+    assert run("out/config.yaml seed=0", out="again") == first
 
 
 def test_a_folder_that_holds_a_run_is_refused_and_unharmed(capsys):

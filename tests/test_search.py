@@ -31,6 +31,12 @@ def test_a_search_draws_from_each_kind_of_axis_and_repeats_each_setting_over_see
     assert facts()["populations"] <= 4  # Not one for each width.
 
 
+def test_its_config_with_a_rows_values_trains_that_trial_alone():
+    best = min(run(f"{SMALL} {RATE} {budget(3, 'halving=true')}"), key=lambda row: row["status"] != "ok")
+    (again,) = run(f"out/config.yaml optim.lr={best['optim.lr']}", out="again")
+    assert outcome(again) == outcome(best)
+
+
 def test_later_rounds_gather_where_validation_was_good():
     rows = run(f"{SMALL} {RATE} {budget(54)}")
     errors = list(map(float, column(rows, "val_rmse")))

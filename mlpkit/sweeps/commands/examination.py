@@ -140,9 +140,7 @@ def _command(run: Path, trial: Trial, words: Sequence[str]) -> str:
     """The trial's setting alone, over the run's own seeds and folds."""
     taken = {*REPEATS, *map(_key, words)}
     setting = [word for word in trial.overrides if _key(word) in trial.swept and _key(word) not in taken]
-    searched = "search" in (folder.read_facts(run) or ())
-    search = ["hydra.sweeper.n_trials=null", "hydra.sweeper.halving=false"] * searched
-    return shlex.join(["mlpkit", "train", folder.short(run / folder.CONFIG), *setting, *search, *words])
+    return shlex.join(["mlpkit", "train", folder.short(run / folder.CONFIG), *setting, *words])
 
 
 def _key(override: str) -> str:

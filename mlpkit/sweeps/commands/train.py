@@ -26,9 +26,11 @@ from omegaconf.errors import OmegaConfBaseException
 from mlpkit.errors import InputError
 from mlpkit.overrides import spell
 from mlpkit.sweeps.commands import sweeper
+from mlpkit.sweeps.config.axes import Axis
 from mlpkit.sweeps.config.flat import nest
+from mlpkit.sweeps.config.folders import keys_before_folders
 from mlpkit.sweeps.config.grid import Composed, Grid
-from mlpkit.sweeps.config.keys import choices, suggest
+from mlpkit.sweeps.config.keys import CHOICES, choices, suggest
 from mlpkit.sweeps.config.overrides import quote, readable
 from mlpkit.sweeps.config.variants import Shape, settle_trial
 from mlpkit.sweeps.launching.pools import BASIC_LAUNCHER
@@ -56,6 +58,7 @@ def train(arguments: Sequence[str]) -> int:
         [readable(word) for word in args.overrides if word != "out=null"],
     )
     with _short_errors(), _hydra(args) as hydra:
+        _check_overrides(hydra, overrides, bool(args.cfg or args.info))
         if args.hydra_help:
             hydra.hydra_help(name, parser, args)
         elif args.cfg == "job" and args.resolve and not args.package:
@@ -73,6 +76,24 @@ def train(arguments: Sequence[str]) -> int:
 
 def _is_file(word: str) -> bool:
     return word.endswith(".yaml") and ("=" not in word or os.path.isfile(word))  # noqa: PTH113
+
+
+def _check_overrides(hydra: Hydra, overrides: list[str], showing: bool) -> None:
+    """Find the mistakes that Hydra would pass over, or answer with a traceback or the wrong advice."""
+    for one in OverridesParser.create(hydra.config_loader).parse_overrides(overrides):
+        key = one.key_or_group
+        if key in ("hydra.run.dir", "hydra.sweep.dir"):
+            raise InputError(f"{key} does not move a run. Name its folder with out=.")
+        if showing and one.is_sweep_override():
+            raise InputError(f"--cfg and --info show one trial. Give {key} one value.")
+        if not one.is_delete() and (options := hydra.config_loader.get_group_options(key)):
+            for value in Axis.read(one, required=True).values:
+                if not isinstance(value, str | dict if key in CHOICES else str | dict | list):
+                    raise _no_option(key, spell(value), options)
+
+
+def _no_option(group: str, name: str, options: Sequence[str]) -> InputError:
+    return InputError(f"{group} must be one of {', '.join(options)}, got {name}.{suggest(name, options)}")
 
 
 def _show_settled(hydra: Hydra, name: str, overrides: list[str]) -> None:
@@ -188,7 +209,8 @@ def _hydra(args: argparse.Namespace) -> Iterator[Hydra]:
         search.prepend("command-line", f"file://{path}", SearchPathQuery(provider="main"))
     paths = list(sys.path)
     try:
-        yield Hydra.create_main_hydra2("mlpkit", search)
+        with keys_before_folders():
+            yield Hydra.create_main_hydra2("mlpkit", search)
     finally:
         GlobalHydra.instance().clear()
         sys.path[:] = paths
@@ -208,8 +230,7 @@ def _short_errors() -> Iterator[None]:
             raise InputError(
                 f"There is no config {error.missing_cfg_file}. Is its folder in --config-dir?"
             ) from error
-        hint = suggest(name, error.options)
-        raise InputError(f"{group} must be one of {', '.join(error.options)}, got {name}.{hint}") from error
+        raise _no_option(group, name, error.options) from error
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         causes: list[Any] = [error, error.__cause__]
         lines = [

@@ -61,7 +61,6 @@ OBJECTS = Type("objects, each with a _target_", lambda value: all(map(_has_targe
 DEVICE = Type(
     "auto, cpu, cuda or cuda:N",
     lambda name: name in (AUTO, "cpu", "cuda") or (str(name)[:5] == "cuda:" and name[5:].isdecimal()),
-    ("cpu", "cuda"),
 )
 
 COMMON = {
@@ -253,7 +252,7 @@ def checked(config: Config, automatic: Collection[str] = ()) -> Config:
         if key in types:
             if not (types[key].accepts(value) or (value == AUTO and key in automatic)):
                 hint = suggest(value, types[key].words) if isinstance(value, str) else ""
-                raise InputError(f"{key} must be {types[key].wanted}, got {spell(value)}.{hint}")
+                raise InputError(f"{key} must be {types[key].wanted}, got {spell(value) or 'nothing'}.{hint}")
         elif key in SECTIONS:
             raise InputError(f"{key} must hold keys, got {spell(value)}.")
         elif key.partition(".")[0] not in own:

@@ -73,7 +73,7 @@ def _quote_each(values: str) -> str:
 
 def _is_plain(item: str) -> bool:
     quoted = item.strip().startswith(("'", '"'))
-    return "," not in item and (quoted or "\\${" not in item) and _parses(f"key={item}")
+    return "," not in item and (quoted or "\\${" not in item) and _parses(f"key=0,{item}")
 
 
 def _parses(override: str) -> bool:

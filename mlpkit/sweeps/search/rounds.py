@@ -14,7 +14,7 @@ from mlpkit.files import write_whole
 from mlpkit.overrides import spell
 from mlpkit.sweeps.config.grid import Grid
 from mlpkit.sweeps.config.keys import NULL, TRUTH, whole
-from mlpkit.sweeps.config.trials import check_size
+from mlpkit.sweeps.config.trials import REPEATS, check_size
 from mlpkit.sweeps.search.space import Point, Space
 from mlpkit.sweeps.storage.folder import CONFIG, reading
 
@@ -33,7 +33,11 @@ def wants_search(options: Any, grid: Grid) -> bool:
     for key, kind in OPTIONS.items():
         if not kind.accepts(options[key]):
             raise InputError(f"hydra.sweeper.{key} must be {kind.wanted}, got {spell(options[key])}.")
-    return bool(options.n_trials or options.halving or any(axis.interval for axis in grid.axes))
+    # A search's config.yaml, given a value for each key that it searched, is a plain run.
+    varied = any(axis.varies and axis.key not in REPEATS for axis in grid.axes)
+    typed = any(word.startswith("hydra.sweeper.") for word in grid.master.hydra.overrides.hydra)
+    asked = bool(options.n_trials or options.halving) and (varied or typed)
+    return asked or any(axis.interval for axis in grid.axes)
 
 
 @dataclass

@@ -48,7 +48,7 @@ def proposals(**grid):
 
 def sweep(out="out", **grid):
     """As `run`, without the time that Hydra takes."""
-    conduct(proposals(**grid), Path(out))
+    conduct(proposals(**grid), out)
     return table(Path(out) / "results.csv")
 
 

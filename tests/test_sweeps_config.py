@@ -4,12 +4,14 @@ import itertools
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 from sweeping import OWN, column, in_empty_folder, make_trials, run, train  # noqa: F401
 
 from mlpkit.engines import ENGINES, LOSSES, MOMENTS
+from mlpkit.errors import InputError
 from mlpkit.networks.mlp import ACTIVATIONS
 from mlpkit.networks.network import OUTPUTS
 from mlpkit.sweeps import driver
@@ -98,6 +100,24 @@ def test_plain_python_proposes_what_the_command_line_does(proposed):
         make_trials(given, lambda config: Shape(True)) for given in (propose(grid), proposed(line))
     )
     assert [(t.config, t.swept) for t in plain] == [(t.config, t.swept) for t in typed]
+
+
+def test_plain_python_takes_arrays_tuples_and_paths():
+    grid = {
+        "optim.lr": np.array([0.1, 1]),
+        "seed": np.arange(1),
+        "model.hidden": [(8, 4)],
+        "out": [Path("a")],
+    }
+    found = [[one.config[key] for key in grid] for one in propose(grid)]
+    assert repr(found) == "[[0.1, 0, [8, 4], 'a'], [1.0, 0, [8, 4], 'a']]"
+    for values in (10, "vowels", [], range(0)):
+        with pytest.raises(InputError, match="task needs a list"):
+            propose({"task": values})
+
+
+def test_a_range_of_fractions_has_the_values_that_one_would_type(proposed):
+    assert [one.config["optim.lr"] for one in proposed("optim.lr=range(0.1,0.4,0.1)")] == [0.1, 0.2, 0.3]
 
 
 def test_a_users_experiment_hides_a_built_in_one_and_the_command_line_narrows_it(proposed):

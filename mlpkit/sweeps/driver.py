@@ -79,14 +79,14 @@ class Outcome:
 
 def conduct(
     proposals: Sequence[Proposal],
-    out: Path,
+    out: Path | str,
     launcher: Launcher = IN_TURN,
     describe: Callable[[Sequence[Trial]], str] | None = None,
     started: float | None = None,
     config_seconds: float = 0.0,
 ) -> Outcome:
     """Train those of `proposals` that `out` lacks, and write the run folder. `Run` explains the rest."""
-    with Run(out, launcher, describe, started, config_seconds) as run:
+    with Run(Path(out).expanduser(), launcher, describe, started, config_seconds) as run:
         run.train(proposals)
         return run.finish()
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from hydra.core.override_parser.types import IntervalSweep, Override, OverrideType, RangeSweep, Transformer
@@ -97,6 +98,11 @@ class Axis:
             if not sweep.step:
                 raise InputError(f"{line} has a step of 0.")
             check_size((sweep.stop - sweep.start) / sweep.step)  # type: ignore[operator]
+            for name, value in vars(sweep).items():
+                if isinstance(
+                    value, float
+                ):  # In binary, range(0.1,0.4,0.1) has 0.30000000000000004, and 0.4.
+                    setattr(sweep, name, Decimal(repr(value)))
         items: list[Any] = list(override.sweep_iterator())
         if not items:
             raise InputError(f"{line} has no values.")

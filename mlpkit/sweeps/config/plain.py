@@ -1,12 +1,13 @@
 """A grid of built-in choices from plain Python, for where there is no Hydra. `driver.conduct` trains it."""
 
 import itertools
+import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from mlpkit.errors import check_choice
+from mlpkit.errors import InputError, check_choice
 from mlpkit.sweeps.config.defaults import automatic, read
 from mlpkit.sweeps.config.flat import Config, flatten
 from mlpkit.sweeps.config.keys import CHOICES, checked, unknown_key
@@ -15,7 +16,7 @@ from mlpkit.sweeps.config.trials import Proposal, check_size
 
 def propose(grid: Mapping[str, Iterable[Any]]) -> list[Proposal]:
     """Every combination of values, such as `{"task": ["faces"], "seed": range(64)}`."""
-    axes = {key: values if isinstance(values, range) else list(values) for key, values in grid.items()}
+    axes = {key: _values(key, values) for key, values in grid.items()}
     check_size(math.prod(map(len, axes.values())))
     proposals, unused = [], dict.fromkeys(key for key in axes if key not in CHOICES)
     for combination in itertools.product(*axes.values()):
@@ -28,6 +29,17 @@ def propose(grid: Mapping[str, Iterable[Any]]) -> list[Proposal]:
     for key in unused:
         raise unknown_key(key, config)
     return proposals
+
+
+def _values(key: str, given: Iterable[Any]) -> Sequence[Any]:
+    """As a config holds them: NumPy's numbers as Python's, tuples as lists and paths as text."""
+    if isinstance(given, range) and given:
+        return given
+    if isinstance(given, str) or not isinstance(given, Iterable) or not (values := list(given)):
+        raise InputError(f"{key} needs a list of one or more values, got {given!r}.")
+    return json.loads(
+        json.dumps(values, default=lambda one: one.tolist() if hasattr(one, "tolist") else str(one))
+    )
 
 
 @cache

@@ -183,6 +183,11 @@ def test_sparse_input_gives_the_dense_result():
         MLPRegressor().fit(sparse.csr_array((2**12, 2**20)), np.zeros(2**12))
 
 
+def test_class_weights_in_an_array_are_refused_by_name():
+    with pytest.raises(ValueError, match="'class_weight' parameter of MLPClassifier"):
+        MLPClassifier(class_weight=np.ones(2)).fit([[0], [1]], [0, 1])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

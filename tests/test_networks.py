@@ -81,6 +81,8 @@ def test_rbf_takes_rows_that_are_all_the_same(units):
         (lambda: MLP([10**6, 10**6]), "at most"),
         (lambda: RBF([3, 1]), "one hidden layer"),
         (lambda: RBF([3, 2, 1], width=0), "above 0"),
+        (lambda: RBF([3, 2, 1], width=None), "above 0"),
+        (lambda: fit(MLP([1, 1]), [[0], [1]], [0, 1], targets=("no", "yes")), "a low and a high"),
     ],
 )
 def test_impossible_networks_are_refused(build, message):

@@ -1,13 +1,14 @@
 """The two kinds of target: classes and numbers."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, column_or_1d
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
@@ -21,6 +22,10 @@ from mlpkit.estimators.sample import Sample
 @dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(ClassifierMixin, NetworkEstimator):
     class_weight: Any = None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = NetworkEstimator._parameter_constraints | {
+        "class_weight": [None, dict, StrOptions({"balanced"})]
+    }
 
     @available_if(NetworkEstimator._stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -81,7 +86,7 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         if self._multilabel:
             raise InputError("class_weight needs one label a row. For multilabel y, use sample_weight.")
         numbers = class_numbers(sample.targets)
-        if self.class_weight != "balanced":
+        if isinstance(self.class_weight, dict):
             weights = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_[numbers])
             if not (np.isfinite(weights) & (weights >= 0)).all():
                 raise InputError(f"class_weight must hold numbers of at least 0, got {self.class_weight}.")

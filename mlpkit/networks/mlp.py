@@ -50,7 +50,7 @@ class MLP(Network):
         check_choice("activation", activation, ACTIVATIONS)
         for name, share in (("dropout", dropout), ("input_dropout", input_dropout)):
             if not isinstance(share, Real) or not 0 <= float(share) < 1:
-                raise InputError(f"{name} must be at least 0 and below 1, got {share}.")
+                raise InputError(f"{name} must be at least 0 and below 1, got {share!r}.")
         self.activation = activation
         self.dropout = float(dropout)
         self.input_dropout = float(input_dropout)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,8 @@ class RBF(Network):
         if len(self.sizes) != 3:
             raise InputError(f"An RBF network has one hidden layer, so three sizes, got {list(self.sizes)}.")
         for name, value in (("width", width), ("ridge", ridge)):
-            if not 0 < value < np.inf:
-                raise InputError(f"{name} must be above 0, got {value}.")
+            if not isinstance(value, Real) or not 0 < float(value) < np.inf:
+                raise InputError(f"{name} must be above 0, got {value!r}.")
         self.width = float(width)
         self.ridge = float(ridge)
         inputs, units, outputs = self.sizes

@@ -18,6 +18,7 @@ from mlpkit.data.tables import delimited, workbook
 from mlpkit.data.tables.cells import fold
 from mlpkit.data.tables.frames import open_frame
 from mlpkit.data.tables.layout import is_value
+from mlpkit.data.tables.matching import read_batches
 from mlpkit.data.tables.options import FileOptions
 from mlpkit.data.tables.reading import read_table
 from mlpkit.errors import InputError
@@ -91,6 +92,7 @@ FORMS = {
     "month first": text(day=lambda d: f"{d.month}/{d.day}/{d:%y} 12:00 AM"),
     "dots": text(day=lambda d: f"{d:%d.%m.%Y}"),
     "month names": text(day=lambda d: f"{d:%d %b %Y}"),
+    "year, month's name, day": text(day=lambda d: f"{d:%Y-%b-%d}"),
     "offsets": text(day=lambda d: f"{d}T05:30+05:30"),
 }
 
@@ -98,8 +100,7 @@ FORMS = {
 @pytest.mark.parametrize("block", [delimited.BLOCK, 200])
 @pytest.mark.parametrize("form", FORMS)
 def test_saved_forms_read_alike(read, form, block, monkeypatch):
-    if form not in ("totals", "bare sums"):  # These are judged against the rows of the last block.
-        monkeypatch.setattr(delimited, "BLOCK", block)
+    monkeypatch.setattr(delimited, "BLOCK", block)
     table = read(FORMS[form])
     assert_clean(table)
     assert "without a target" not in table.account()
@@ -150,6 +151,46 @@ def test_an_ambiguous_number_asks(read, sep, cell):
         read(content)
     values = [read(content, decimal=mark).inputs[0].values[0] for mark in ("point", "comma")]
     assert values == ([1.234, 1234] if "." in cell else [1234, 1.234])
+
+
+def test_a_late_ambiguous_number_asks_too(read, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 300)
+    content = "x;label\n" + "".join(f"{900 + i};{LABELS[i % 2]}\n" for i in range(99))
+    with pytest.raises(InputError, match=r"line 101, column 'x': '1\.200' is ambiguous"):
+        read(content + "1.200;bad\n")
+    assert read(content + "1.25;bad\n").inputs[0].values[-1] == 1.25
+
+
+def test_a_new_file_that_proves_nothing_is_spelled_as_the_training_file(read, tmp_path):
+    table = read(text("\t", european))
+    (tmp_path / "new.tsv").write_text("price\tcity\n2.500\tOslo\n")
+    (batch,) = read_batches(tmp_path / "new.tsv", [table.inputs[0].column], table.schema, FileOptions())
+    assert batch.fields[0].values.tolist() == [2500]
+
+
+@pytest.mark.parametrize("form", ["%b-%y", "%m/%Y", "%Y %b", "%d-%b-%y", "%a %d %b %y 00:00", "%b-%d, %Y"])
+def test_months_and_short_years(read, form):
+    months = [dt.date(1969 + 9 * i, i + 1, 1) for i in range(12)]
+    content = "day,label\n" + "".join(f'"{month:{form}}",{LABELS[i]}\n' for i, month in enumerate(months))
+    assert read(content).inputs[0].values.tolist() == [(month - dt.date(1970, 1, 1)).days for month in months]
+
+
+def test_a_code_that_starts_like_a_month_is_a_label(read):
+    assert read(text(day=lambda d: f"Market-{d:%m}")).inputs[2].column.kind == "category"
+
+
+@pytest.mark.parametrize("form", ["%y-%m-%d", "%b-%d"])
+def test_days_are_not_taken_for_years(read, form):
+    days = pd.date_range("2023-01-01", periods=60).strftime(form)
+    with pytest.raises(InputError, match="may end in its day"):
+        read("day,label\n" + "".join(f"{day},{LABELS[i % 2]}\n" for i, day in enumerate(days)))
+
+
+@pytest.mark.parametrize(("header", "name"), [('"","x"', "x"), (",sales", "sales"), (",0", "0")])
+def test_one_column_beside_an_unnamed_index_keeps_its_name(read, header, name):
+    table = read(header + "\n" + "".join(f"{i},{price}\n" for i, price in enumerate(PRICES)), -1)
+    assert table.targets.names == (name,)
+    assert table.targets.values[:, 0].tolist() == PRICES
 
 
 def test_an_ambiguous_date_asks(read):
@@ -298,6 +339,13 @@ def test_a_merged_cell_fills_its_rows(book, tmp_path):
     assert [city.labels[code] for code in city.values[:5]] == ["Zürich"] * 4 + ["New York"]
 
 
+def test_a_duration_in_a_workbook_is_in_hours(book, tmp_path):
+    for row in range(24):
+        book["Sales 2024"].cell(5 + row, 2, dt.timedelta(hours=1.5 * row))
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx", "label").inputs[0].values.tolist() == [1.5 * n for n in range(24)]
+
+
 def test_workbook_limits(book, tmp_path, monkeypatch):
     book.active["XFD1000000"] = 1
     book.save(path := tmp_path / "t.xlsx")
@@ -345,7 +393,9 @@ SOLD = [[("Leeds", "York")[n // 10], 30 + n * n, 1000 * (90 - 3 * n)] for n in r
     ],
     ids=["subtotals", "above", "top", "worded", "all", "capitals", "average", "row names"],
 )
-def test_summaries_and_row_names_give_the_clean_table(tmp_path, rows):
+@pytest.mark.parametrize("block", [delimited.BLOCK, 190, 290])
+def test_summaries_and_row_names_give_the_clean_table(tmp_path, rows, block, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", block)
     lines = ["town,area,price", *(",".join(map(str, row)) for row in rows)]
     (tmp_path / "sold.csv").write_text("\n".join(lines))
     table = read_table(tmp_path / "sold.csv", "price")

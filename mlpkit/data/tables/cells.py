@@ -69,15 +69,7 @@ class Cells:
         return self.values.slice(0, _FEW).to_pylist()
 
     def text(self) -> pa.Array:
-        if self.is_text:
-            return self.values
-        if pa.types.is_floating(self.values.type):
-            whole = pc.and_(
-                pc.equal(pc.floor(self.values), self.values), pc.less(pc.abs(self.values), 2.0**63)
-            )
-            digits = self.values.cast(pa.int64(), safe=False).cast(pa.string())
-            return pc.if_else(whole, digits, self.values.cast(pa.string()))
-        return self.values.cast(pa.string())
+        return texts_of(self.values)
 
     def take(self, index: np.ndarray) -> "Cells":
         return replace(self, values=self.values.take(index), rows=self.rows[index])
@@ -119,6 +111,17 @@ class Cells:
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
+
+
+def texts_of(values: pa.Array) -> pa.Array:
+    if isinstance(values, pa.StringArray):
+        return values
+    if pa.types.is_floating(values.type):
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+        return pc.if_else(
+            whole, values.cast(pa.int64(), safe=False).cast(pa.string()), values.cast(pa.string())
+        )
+    return values.cast(pa.string())
 
 
 def distinct(values: pa.Array) -> tuple[pa.Array, np.ndarray]:

@@ -10,17 +10,20 @@ import pyarrow.compute as pc
 
 from mlpkit.data.tables.cells import FIX, NO_VALUE, Cells, distinct, held
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_MON = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MONTH = rf"{_MON}[a-z]{{0,6}}\.?"
 _ZONE = r"(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)"
 _TIME = rf"(?:(?:T|,? +)\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?{_ZONE}?)?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|[12]\d{3}[-/](?:0[1-9]|1[012])|[0-3]?\d[-/.][0-3]?\d[-/.](?:\d{4}|\d\d)"
-    r"|[12]\d{3}[- ]?q[1-4]|q[1-4][- ][12]\d{3}"
+    r"|[12]\d{3}[- ]?q[1-4]|q[1-4][- ][12]\d{3}|(?:0[1-9]|1[012])[-/](?:19|20)\d\d"
+    rf"|{_MON}-\d\d|[12]\d{{3}}[- ]{_MON}(?:[- ]\d\d)?"
     rf"|{_DAY}\.?[- /]?{_MONTH}[- /,]*(?:\d{{4}}|\d\d)|{_MONTH}[- ](?:{_DAY},? )?\d{{4}}){_TIME}$"
 )
 _YEAR_LAST = r"^\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
+_SHORT_YEAR = rf"(?i)^(?P<rest>\d\d?[-/.]\d\d?[-/.]|[a-z, ]*{_DAY}\.?[- /]?{_MONTH}[- /,]*|{_MON}-)"
 EITHER_ORDER = r"^\s*\d\d?[-/]\d"  # With dots, the day comes first.
 _OVER_TWELVE = r"(1[3-9]|2\d|3[01])"
 _PROOF = {"dmy": rf"^\s*{_OVER_TWELVE}[-/.]\d\d?[-/.]", "mdy": rf"^\s*\d\d?[-/.]{_OVER_TWELVE}[-/.]"}
@@ -60,6 +63,7 @@ def parse_dates(cells: Cells, order: str | None, local: bool = False) -> np.ndar
     if local:
         texts = pc.replace_substring_regex(texts, rf"(?i)(:\d\d(?:\.\d+)?(?: ?[ap]m)?) ?{_ZONE}$", r"\1")
     written = pc.or_(pc.match_substring_regex(texts, _DATE), pc.match_substring_regex(texts, _COMPACT))
+    texts = _whole_years(texts, cells)
     order = order or (None if replace(cells, values=texts).first(EITHER_ORDER) is not None else "dmy")
     year_first = _year_first(pc.if_else(written, texts, None), order or "dmy")
     if order is None:
@@ -90,16 +94,21 @@ def _year_first(text: pa.Array, order: str) -> pa.Array:
             text = pc.replace_substring_regex(
                 text, rf"(?i)^(\d+)[- ]?q{n}$|^q{n}[- ](\d+)$", rf"\1\2-{3 * n - 2:02}"
             )
-    if not pc.match_substring_regex(text, r"^\s*\d\d?[-/.]").true_count:
+    return pc.replace_substring_regex(text, _YEAR_LAST, r"\3-\2-\1" if order == "dmy" else r"\3-\1-\2")
+
+
+def _whole_years(text: pa.Array, cells: Cells) -> pa.Array:
+    """Two-digit years run from 1969 to 2068, as in POSIX."""
+    short = pc.extract_regex(text, rf"{_SHORT_YEAR}(?P<year>\d\d){_TIME}$").drop_null()
+    if not len(short):
         return text
-    # Two-digit years run from 1969 to 2068, as in POSIX.
-    for pattern, rewritten in (
-        (r"^(\d\d?[-/.]\d\d?[-/.])(69|[7-9]\d)\b", r"\119\2"),
-        (r"^(\d\d?[-/.]\d\d?[-/.])(\d\d)\b", r"\120\2"),
-        (_YEAR_LAST, r"\3-\2-\1" if order == "dmy" else r"\3-\1-\2"),
-    ):
-        text = pc.replace_substring_regex(text, pattern, rewritten)
-    return text
+    years = set(map(int, short.field("year").unique().to_pylist()))
+    if years - {31} == set(range(1, 31)):
+        raise cells.error(
+            cells.first(_SHORT_YEAR) or 0, "may end in its day, not its year. Write years with four digits."
+        )
+    text = pc.replace_substring_regex(text, rf"{_SHORT_YEAR}(69|[7-9]\d)({_TIME})$", r"\119\2\3")
+    return pc.replace_substring_regex(text, rf"{_SHORT_YEAR}(\d\d)({_TIME})$", r"\120\2\3")
 
 
 def _to_days(text: pd.Series, form: str) -> np.ndarray:

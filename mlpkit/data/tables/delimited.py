@@ -77,9 +77,9 @@ def open_delimited(path: Path, options: FileOptions, expected: Collection[str] |
     check_width(path.name, max((len(row) for _, row in head), default=0))
     layout = find_layout(head, path.name, options.header, expected)
 
-    def chunks() -> Iterator[Chunk]:
-        with open_text(path, encoding) as file, ThreadPoolExecutor(1, "mlpkit") as pool:
-            yield from _ahead(data_rows(_chunks(file, separator, layout), layout), pool)
+    def blocks() -> Iterator[Chunk]:
+        with open_text(path, encoding) as file:
+            yield from _chunks(file, separator, layout)
 
     words = {mark: name for name, mark in SEPARATORS.items()}
     form = f"{words.get(separator, separator)}-separated {encoding}"
@@ -88,7 +88,7 @@ def open_delimited(path: Path, options: FileOptions, expected: Collection[str] |
         path.name,
         layout.names,
         layout.has_header,
-        chunks,
+        lambda: _ahead(data_rows(blocks, layout)),
         form,
         separator,
         skipped=layout.skipped,
@@ -169,13 +169,14 @@ def _find_separator(lines: list[str], expected: Collection[str] | None) -> str:
     return " " if spaces >= max(shares[best], 0.6) and words(" ") < words(best) else best
 
 
-def _ahead(chunks: Iterator[Chunk], pool: ThreadPoolExecutor) -> Iterator[Chunk]:
+def _ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     """Another core cuts the next block into rows of data while this one's become numbers."""
     chunk = next(chunks, None)
-    while chunk is not None:
-        coming = pool.submit(next, chunks, None)
-        yield chunk
-        chunk = coming.result()
+    with ThreadPoolExecutor(1, "mlpkit") as pool:
+        while chunk is not None:
+            coming = pool.submit(next, chunks, None)
+            yield chunk
+            chunk = coming.result()
 
 
 def _chunks(file: TextIO, separator: str, layout: Layout) -> Iterator[Chunk]:

@@ -133,7 +133,8 @@ class _Judge:
             # A block of export details can be as wide as a narrow table, but a gap follows it.
             restarts = after_gap and index <= 10 and size >= max(fullest, self.usual) and self.typed
             repeats = found is not None and row == self.rows[found]
-            if (size > fullest or restarts) and not repeats and 2 * size > self.usual and self._names(index):
+            filled = 2 * size > self.usual or (not row[0] and all(row[1:]))  # R and pandas name no index.
+            if (size > fullest or restarts) and not repeats and filled and self._names(index):
                 found = index
             fullest = max(fullest, 0 if row[0].startswith("#") and row[0] != "#" else size)
         top = self.top()
@@ -165,7 +166,8 @@ class _Judge:
         """Whether the row reads 0, 1, 2 and on, as pandas names columns, or has a word above numbers only."""
         digits = [cell for cell in row if is_value(cell)]
         fractions = all("." in cell for c in self.typed for cell in self.columns[c])
-        if len(digits) >= 3 - fractions and digits == [str(n) for n in range(len(digits))] and self.rows[1:]:
+        enough = len(digits) >= 3 - fractions or row == ["", "0"]
+        if enough and digits == [str(n) for n in range(len(digits))] and self.rows[1:]:
             return True
         return any(is_word(row[c]) and not any(map(is_word, self.columns[c])) for c in self.typed)
 

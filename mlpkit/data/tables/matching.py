@@ -33,6 +33,7 @@ def read_batches(
     source, found, chunks = open_matching(data, columns, schema, options)
     kept, markers = source.lookup.find_all(keep), [*schema.missing, *options.markers]
     for chunk in chunks:
+        check_points(source, chunk, found, markers)
         fields = []
         for column in found:
             collector = Collector(column)
@@ -60,26 +61,27 @@ def open_matching(
         ]
         if not any(doubts):
             break
-    if head:
-        # A file that proves nothing is taken to come from where the training file did.
-        if source.separator == schema.separator:
-            found = [
-                replace(old, place=new.place) if doubt else new
-                for old, new, doubt in zip(columns, found, doubts, strict=True)
-            ]
-        check_points(found, samples, source.separator)
+    if head and source.separator == schema.separator:
+        # A file that proves nothing is taken to come from where the training file did. But a workbook's true
+        # numbers are turned to text with a point.
+        found = [
+            replace(new, decimal=new.decimal or old.decimal, date_order=new.date_order or old.date_order)
+            if doubt or source.separator
+            else new
+            for old, new, doubt in zip(columns, found, doubts, strict=True)
+        ]
     return source, found, chain(head or [Chunk.from_rows([], [], len(source.names))], chunks)
 
 
 def _places(source: Source, columns: Sequence[Column], schema: Schema) -> list[int]:
     if source.has_header and schema.has_header:
-        places = [source.lookup.by_name(column.name) for column in columns]
-        if lacking := [column.name for column, place in zip(columns, places, strict=True) if place is None]:
+        names = dict.fromkeys(column.name for column in columns)  # A column may be wanted in two roles.
+        if lacking := [name for name in names if source.lookup.by_name(name) is None]:
             raise InputError(
                 f"{source.file} lacks the column{'s' * (len(lacking) > 1)} {listed(lacking)}, which the "
                 f"model needs. {source.lookup.hint(lacking[0])}"
             )
-        found = [place for place in places if place is not None]
+        found = [source.lookup.find(column.name) for column in columns]
         if len(set(found)) < len({column.place for column in columns}):
             twice = next(place for place in found if found.count(place) > 1)
             raise InputError(

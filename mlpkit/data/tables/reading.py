@@ -177,7 +177,6 @@ class _Gathering:
         self.columns = spelled(
             [column for column, _ in judged.values()], self.samples, source.separator, options
         )
-        check_points(self.columns, self.samples, source.separator)
         self.collectors = [
             Collector(column, large and role == "input" and fits_float32(column, cells), source.length)
             for role, column, cells in zip(self.roles, self.columns, self.samples, strict=True)
@@ -202,6 +201,7 @@ class _Gathering:
     def add(self, source: Source, columns: list[Column], chunks: Iterable[Chunk]) -> None:
         count = unlabelled = 0
         for chunk in chunks:
+            check_points(source, chunk, columns, self.markers)
             kept = np.ones(len(chunk.rows), bool)
             parsed = []
             for role, column, values in zip(

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from mlpkit.data.tables.cells import Cells
+from mlpkit.data.tables.cells import Cells, texts_of
 from mlpkit.data.tables.names import Lookup, listed
 
 _SAMPLED_FROM_A_CHUNK = 200
@@ -23,8 +24,23 @@ class Chunk:
         columns = list(zip(*rows, strict=True)) or [()] * width
         return cls(np.array(numbers, dtype=np.int64), [_array(column) for column in columns])
 
-    def take(self, index: np.ndarray) -> "Chunk":
-        return Chunk(self.rows[index], [column.take(index) for column in self.columns])
+    @classmethod
+    def joined(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+        if len(chunks) == 1:
+            return chunks[0]
+        columns = zip(*(chunk.columns for chunk in chunks), strict=True)
+        return cls(np.concatenate([chunk.rows for chunk in chunks]), list(map(_concatenated, columns)))
+
+    def without(self, lines: np.ndarray) -> "Chunk":
+        if not len(lines):
+            return self
+        kept = np.flatnonzero(~np.isin(self.rows, lines))
+        return Chunk(self.rows[kept], [column.take(kept) for column in self.columns])
+
+
+def _concatenated(parts: Sequence[pa.Array]) -> pa.Array:
+    same = len({part.type for part in parts}) == 1
+    return pa.concat_arrays(parts if same else list(map(texts_of, parts)))
 
 
 def _array(cells: Sequence[object]) -> pa.Array:
@@ -37,6 +53,8 @@ def _array(cells: Sequence[object]) -> pa.Array:
 
 
 def as_text(cell: object) -> str:
+    if isinstance(cell, timedelta):
+        cell = cell / timedelta(hours=1)
     return "" if cell is None else str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
@@ -88,6 +106,5 @@ class Source:
 def _joined(parts: list[Cells]) -> Cells:
     if len(parts) == 1:
         return parts[0]
-    same = len({part.values.type for part in parts}) == 1
-    values = pa.concat_arrays([part.values if same else part.text() for part in parts])
+    values = _concatenated([part.values for part in parts])
     return Cells(parts[0].name, values, np.concatenate([part.rows for part in parts]), parts[0].file)

@@ -11,6 +11,7 @@ from mlpkit.data.tables.column import Column
 from mlpkit.data.tables.dates import EITHER_ORDER, proven_order
 from mlpkit.data.tables.numbers import check_unambiguous, proven_mark
 from mlpkit.data.tables.options import FileOptions
+from mlpkit.data.tables.source import Chunk, Source
 
 
 def spelled(
@@ -45,9 +46,11 @@ def in_doubt(column: Column, cells: Cells, separator: str | None) -> bool:
     return unsettled and cells.first_marked(marks) is not None
 
 
-def check_points(columns: Sequence[Column], samples: Sequence[Cells], separator: str | None) -> None:
+def check_points(source: Source, chunk: Chunk, columns: Sequence[Column], markers: Sequence[str]) -> None:
     """1.234 is a fraction, except where semicolons or other columns hint at decimal commas."""
-    if separator == ";" or any(column.decimal == "comma" for column in columns):
-        for column, cells in zip(columns, samples, strict=True):
+    if source.separator == ";" or any(column.decimal == "comma" for column in columns):
+        for column in columns:
             if column.kind == "number" and column.decimal is None:
-                check_unambiguous(cells, ".,")
+                cells = source.cells(chunk, column.place).without(markers)
+                if proven_mark(cells) != "point":
+                    check_unambiguous(cells, ".,")

@@ -65,7 +65,7 @@ def open_workbook(path: Path, options: FileOptions, expected: Collection[str] | 
         path.name,
         layout.names,
         layout.has_header,
-        lambda: data_rows(blocks(), layout),
+        lambda: data_rows(blocks, layout),
         f"sheet {sheet.name!r}",
         skipped=layout.skipped,
         unread=tuple(others),

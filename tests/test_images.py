@@ -1,9 +1,10 @@
 import shutil
+import struct
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from mlpkit import MLP, InputError, fit, load
 from mlpkit.data import images as module
@@ -91,6 +92,17 @@ def test_exif_rotation_is_undone(tmp_path, suffix):
     )
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_undone_even_beside_a_mistyped_tag(tmp_path, orientation):
+    turned, resolution = struct.pack("<HHII", 274, 3, 1, orientation), struct.pack("<HHI4s", 282, 2, 3, b"72")
+    for name, tags in (("sound.png", [turned]), ("odd.png", [turned, resolution])):
+        exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + b"".join(tags) + bytes(4)
+        Image.fromarray(ramp()).save(tmp_path / name, exif=exif)
+    with Image.open(tmp_path / "sound.png") as sound:
+        upright = np.asarray(ImageOps.exif_transpose(sound))
+    assert torch.equal(PLAIN.encode(tmp_path / "odd.png"), PLAIN.encode(upright))
+
+
 @pytest.mark.parametrize(("ink", "backdrop"), [(0, 1.0), (255, 0.0)])
 def test_a_drawing_on_a_clear_ground_stays_visible(ink, backdrop):
     pixels = np.full((8, 8, 4), ink, np.uint8)
@@ -125,13 +137,20 @@ def test_a_link_that_loops_is_named(tmp_path):
         images(tmp_path)
 
 
+def test_pictures_in_a_linked_folder_are_found(tmp_path):
+    (fill(tmp_path / "new", 1) / "more").symlink_to(fill(tmp_path / "elsewhere", 1))
+    assert len(pictures_in(tmp_path / "new")) == 6
+
+
 def test_the_users_own_split_is_kept(tmp_path):
     fill(tmp_path / "Train")
-    fill(tmp_path / "test", 2)
+    fill(tmp_path / "test", 2)  # The two red ones are copies of training pictures.
     task = images(tmp_path)
     assert task.decoding.names == tuple(sorted(COLOURS))
     assert [task.origin.files[row].split("/")[-3] for row in task.test] == ["test"] * 6
-    assert len(task.validation) == 4
+    assert (len(task.train), len(task.validation)) == (24, 4)
+    assert torch.cdist(task.x[task.test], task.x[torch.cat([task.train, task.validation])]).min() > 0.1
+    assert "Left out 2" in task.origin.account
 
 
 @pytest.mark.parametrize("damage", ["empty", "cut", "postscript", "huge"])

@@ -2,10 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from hashlib import sha256
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +70,13 @@ def images(
     colours = resized_colours(paths, height, width)
     original = _originals(colours, y)
     copies = int((original != np.arange(len(paths))).sum())
-    left = 1.0
+    for own, later in combinations([part for part in ("train", "validation", "test") if part in parts], 2):
+        parts[own] = parts[own][~np.isin(original[parts[own]], original[parts[later]])]
+        if not len(parts[own]):
+            raise InputError(
+                f"Each {own} picture in {root} is also a {later} picture. Keep each in one folder."
+            )
+    leaked, left = len(paths) - sum(map(len, parts.values())), 1.0
     for part, share in shares.items():
         if part not in parts:
             rows = parts["train"]
@@ -84,7 +90,7 @@ def images(
         file=np.arange(len(paths)),
         rows=np.ones(len(paths), int),
         targets=("class",),
-        account=_account(Counter(labels), strays, copies, encoding),
+        account=_account(Counter(labels), strays, copies, leaked, encoding),
         groups=original if copies else None,
         times=None,
     )
@@ -95,51 +101,39 @@ def images(
 
 def labelled_pictures(path: Folder, strays: Counter[str] | None = None) -> tuple[list[str], list[str]]:
     """The pictures in the folders under `path`, and for each its folder's name. `strays` counts the rest."""
-    from torchvision.datasets.folder import make_dataset
-
     root = _folder(path)
-    names = _folders_in(root)
-    check_limit(f"classes in {root}", len(names), MAX_CLASSES, "Each folder in it is taken as a class.")
-    strays = Counter() if strays is None else strays
-    strays.update(Path(name).suffix.lower() for name in _visible(root) if name not in names)
-    for name in names:
-        _visible(root / name)  # Walking passes over a folder that it cannot read.
-
-    @cache
-    def check_links(inside: Path) -> None:
-        for link in (root / above for above in (inside, *inside.parents[:-1])):
-            if link.is_symlink() and link.parent.resolve().is_relative_to(link.resolve()):
-                raise InputError(f"{link} links to a folder that it is in. Remove the link.")
-
-    def wanted(file: str) -> bool:
-        inside = Path(file).relative_to(root)
-        if any(map(_hidden, inside.parts)):
-            return False
-        check_links(inside.parent)
-        if not file.lower().endswith(EXTENSIONS):
-            strays[inside.suffix.lower()] += 1
-            return False
-        return True
-
-    numbers = {name: number for number, name in enumerate(names)}
-    found = make_dataset(root, numbers, is_valid_file=wanted, allow_empty=True) if names else []
-    if not found:
+    check_limit(
+        f"classes in {root}", len(_folders_in(root)), MAX_CLASSES, "Each folder in it is taken as a class."
+    )
+    files, names = [], []
+    for file in _files_in(root):
+        name, *below = file.parts[len(root.parts) :]
+        if below and file.suffix.lower() in EXTENSIONS:
+            files.append(str(file))
+            names.append(name)
+        elif strays is not None:
+            strays[file.suffix.lower()] += 1
+    if not files:
         raise InputError(
             f"{root} has no folders with pictures. Give each class a folder in it, as in cats/1.jpg."
         )
-    return [file for file, _ in found], [names[number] for _, number in found]
+    return files, names
 
 
 def pictures_in(path: Folder) -> list[str]:
     """Every picture under a folder, at any depth, in order of name."""
-    root = _folder(path)
-    return [
-        str(file)
-        for file in sorted(root.rglob("*"))
-        if file.suffix.lower() in EXTENSIONS
-        and not file.is_dir()
-        and not any(map(_hidden, file.relative_to(root).parts))
-    ]
+    return [str(file) for file in _files_in(_folder(path)) if file.suffix.lower() in EXTENSIONS]
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """`rglob` would pass over linked folders, and those that it cannot read, without a word."""
+    for path in map(folder.joinpath, _visible(folder)):
+        if not path.is_dir():
+            yield path
+        elif path.is_symlink() and folder.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"{path} links to a folder that it is in. Remove the link.")
+        else:
+            yield from _files_in(path)
 
 
 def _originals(colours: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -196,7 +190,7 @@ def _folders_in(root: Path) -> list[str]:
     return [name for name in _visible(root) if (root / name).is_dir()]
 
 
-def _account(counts: Counter[str], strays: Counter[str], copies: int, encoding: Photo) -> str:
+def _account(counts: Counter[str], strays: Counter[str], copies: int, leaked: int, encoding: Photo) -> str:
     channels, height, width = encoding.shape
     shown = ", ".join(f"{name} ({count:,})" for name, count in sorted(counts.items())[:20])
     lines = [
@@ -204,7 +198,9 @@ def _account(counts: Counter[str], strays: Counter[str], copies: int, encoding: 
         f"{len(counts):,} classes: {shown}{', ...' * (len(counts) > 20)}",
     ]
     if copies:
-        lines.append(f"{copies:,} are copies of others, and no drawn split parts them from those")
+        lines.append(f"{copies:,} are copies of others, and stay on their side of the split")
+    if leaked:
+        lines.append(f"Left out {leaked:,} that are also among the test or validation pictures")
     if strays:
         kinds = ", ".join(
             f"{count:,} {suffix or 'with no extension'}" for suffix, count in strays.most_common(8)

@@ -1,6 +1,7 @@
 """Pictures as users hand them over: paths, PIL images or arrays, one or many."""
 
 import os
+import struct
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 from torch import Tensor
 
 from mlpkit.data.encoding import finite_numbers
@@ -21,6 +22,15 @@ MAX_PIXELS = 80_000_000
 MAX_THREADS = 8  # Each holds a whole picture.
 BATCH_PIXELS = 1 << 20
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+UPRIGHT = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Source = str | os.PathLike | Image.Image
 
@@ -93,14 +103,21 @@ def _read(source: Source, decode: Callable[[Image.Image], np.ndarray], least: in
     try:
         with nullcontext(source) if isinstance(source, Image.Image) else _open(name, least) as image:
             _check_size(image)
-            return decode(ImageOps.exif_transpose(image))
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+            return decode(_upright(image))
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         if isinstance(error, UnidentifiedImageError):
             cause = "it is damaged or of an unknown format. Replace or remove it"
         elif isinstance(error, Image.DecompressionBombError):  # Pillow's own limit is higher than ours.
             cause = _too_large()
         raise InputError(f"Cannot read {name} as a picture: {cause}.") from error
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also writes the other tags again, and fails where a camera has mistyped one."""
+    image.load()  # A TIFF turns itself as it loads, and drops its tag.
+    turn = UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 @contextmanager

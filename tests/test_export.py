@@ -150,8 +150,9 @@ def test_what_cannot_be_exported_says_why(tmp_path, monkeypatch):
     own = Predictor([Part(NUMBERS, torch.nn.Linear(3, 1), "sigmoid")], Classes((0, 1)))
     with pytest.raises(InputError, match=r"torch\.onnx\.export"):
         export(own, tmp_path / "own.onnx")
-    with pytest.raises(InputError, match=r"ends in \.onnx"):
-        export(single(NUMBERS), tmp_path / "model.safetensors")
+    for name in ("model.safetensors", "houses.csv"):
+        with pytest.raises(InputError, match=r"ends in \.onnx"):
+            export(single(NUMBERS), tmp_path / name)
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(InputError, match=r"mlpkit\[onnx\]"):
         export(single(NUMBERS), tmp_path / "model.onnx")

@@ -16,6 +16,6 @@ def export(model: Predictor | str | os.PathLike[str], file: str | os.PathLike[st
         raise InputError("Exporting needs the onnx extra. Install it with: pip install 'mlpkit[onnx]'")
     from mlpkit.export.model import to_onnx
 
-    if os.fspath(file).lower().endswith(".safetensors"):
-        raise InputError(f"{file} is named like a model of mlpkit's own. Give a name that ends in .onnx.")
+    if not os.fspath(file).lower().endswith(".onnx"):  # A table or a model must not be written over.
+        raise InputError(f"{file} is not named like an ONNX file. Give a name that ends in .onnx.")
     write_whole(file, to_onnx(model if isinstance(model, Predictor) else load(model)).SerializeToString())

@@ -100,7 +100,8 @@ def test_each_fold_chooses_for_itself_and_the_model_trains_on_all_rows(capsys):
         12
     ]
     assert (load("out").predict(frame) == frame.y).mean() == pytest.approx(float(final["train_accuracy"]))
-    assert "Trial 12" in Path("out/report.html").read_text()
+    honest, flattered = Path("out/report.html").read_text().split("<h3>The chosen model")
+    assert "Trial 12" in flattered and "of 3 folds" in honest and "of 3 folds" not in flattered
 
     (alone,) = sweep("alone", **grid, optim__lr=0.05, seed=1, task__fold=2)
     assert outcome(alone) == outcome(rows[11])

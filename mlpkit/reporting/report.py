@@ -40,7 +40,10 @@ class Listed:
 
 @dataclass(frozen=True)
 class Chosen:
-    """A chosen model. `scores` has its figures by column of results.csv, and then each baseline's."""
+    """A chosen model. `scores` has its figures by column of results.csv, and then each baseline's.
+
+    If `crossed`, it trained on all rows after a cross-validation, and `judgement` is of the folds' models.
+    """
 
     trial: int
     file: str
@@ -50,6 +53,7 @@ class Chosen:
     figures: Mapping[str, bytes]
     scores: Mapping[str, Mapping[str, float]]
     judgement: str = ""
+    crossed: bool = False
 
     @property
     def split(self) -> str:

@@ -156,6 +156,7 @@ def _chosen(trial: Trial, file: Path, sources: Sources) -> Chosen:
         figures=sources.pictures or model_pictures(model, task),
         scores={"The chosen model": sources.row(trial.number)} | baselines(task),
         judgement=sources.judgement,
+        crossed=trial.final,
     )
 
 

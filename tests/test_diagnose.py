@@ -112,6 +112,12 @@ def test_a_planted_fault_is_found_and_its_override_helps(title, diagnose):
     assert float(after["val_loss"]) < share * float(before["val_loss"])
 
 
+def test_far_too_few_epochs_are_not_blamed_on_the_inputs(data_folder, diagnose):
+    data_folder("vowels")
+    sweep(task="vowels", train__epochs=9, seed=1, task__split_seed=1)
+    assert tried(diagnose()[1]["Underfitting"]) == ["train.epochs=144"]
+
+
 @pytest.mark.parametrize(
     ("frame", "model"),
     [(blobs(), ""), (wave(), ""), (wave(), "model=rbf"), (blobs(), "ensemble=true train.inner_folds=2")],

@@ -123,9 +123,10 @@ def underfitting(case: Case, probe: Prober) -> Check:
     evidence = f"Training {case.metric} is {case.score(case.fitted.mean())}"
     if before.train_loss < GAIN or case.fitted.mean() < IMPERFECT_FIT * case.idle_error:
         return Check("underfitting", "passed", f"{evidence}.")
-    longer = {"train.epochs": 4 * max(case.curves.option("epochs"), 5)}
+    epochs = max(case.curves.option("epochs"), 5)
+    longer = [{"train.epochs": times * epochs} for times in (4, 16)[: 1 + (16 * epochs <= probe.most_epochs)]]
     faster = lower_rates(case.curves, 0.1, 0.01, 0.001) if case.curves.option("lr") else [{"optim.lr": 0.01}]
-    options: list[Changes] = [longer, *faster]
+    options: list[Changes] = [*longer, *faster]
     if type(case.start) is MLP and case.reshapable:
         # Wider layers cost more than a probe may, unless they are small.
         hidden = case.start.sizes[1:-1]

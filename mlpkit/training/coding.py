@@ -34,8 +34,10 @@ class Coding:
     def __post_init__(self) -> None:
         low, high = RANGES[self.output]
         levels = self.levels
+        if levels is None:
+            return
         numbers = np.shape(levels) == (2,) and np.asarray(levels).dtype.kind in "iuf"
-        if levels is not None and not (numbers and low <= levels[0] < levels[1] <= high):
+        if not (numbers and low <= levels[0] < levels[1] <= high):
             raise InputError(
                 f"targets must be a low and a high value that a {self.output} output can reach, such as "
                 f"[0.1, 0.9], got {levels!r:.40}."

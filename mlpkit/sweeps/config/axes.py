@@ -98,10 +98,9 @@ class Axis:
             if not sweep.step:
                 raise InputError(f"{line} has a step of 0.")
             check_size((sweep.stop - sweep.start) / sweep.step)  # type: ignore[operator]
+            # In binary, range(0.1,0.4,0.1) has 0.30000000000000004, and 0.4.
             for name, value in vars(sweep).items():
-                if isinstance(
-                    value, float
-                ):  # In binary, range(0.1,0.4,0.1) has 0.30000000000000004, and 0.4.
+                if isinstance(value, float):
                     setattr(sweep, name, Decimal(repr(value)))
         items: list[Any] = list(override.sweep_iterator())
         if not items:

@@ -191,7 +191,7 @@ def pairs(monkeypatch, threads):
     run, calls = Threads.run, []
 
     def spy(self):
-        calls.append(bool(self.workers[0].memory.job["paired"]))
+        calls.append(bool(self.workers[0].memory.jobs["paired"]))
         return run(self)
 
     monkeypatch.setattr(Threads, "run", spy)
@@ -240,7 +240,7 @@ def test_a_pair_gives_up_if_one_never_runs_though_another_has_finished(threads, 
     alone = outcome(engine, span)
 
     def stall_last_half(self, own, *more):
-        while own.job["paired"] and own is self.workers[-1].memory and not self.stop[0]:
+        while own.jobs["paired"] and own is self.workers[-1].memory and not self.stop[0]:
             time.sleep(0.001)
         work(self, own, *more)
 

@@ -14,6 +14,7 @@ from mlpkit.engines.fused.cuda.cuts import Cut, cut_for
 CUDA_START_SECONDS = 3.0
 WORKER_START_SECONDS = 10.0  # A process for each of several GPUs imports PyTorch and Lightning anew.
 COMPILE_SECONDS = 10.0  # For each shape, as if Triton's cache were empty.
+TAILORING_SECONDS = 0.25  # For each layer, to compile the CPU kernel for one shape.
 H100_PROCESSORS = 132
 SIGNAL = 250  # ns for one core to hear from another. Some take half as long, and some twice.
 WORK_PER_WAIT = 1.35  # For each thread of the largest team.
@@ -70,6 +71,12 @@ def _batch_times(
 
 def row_seconds(sizes: Sequence[int], batch_size: int, optimizer: str | None) -> float:
     return 1e-9 * _batch_times(sizes, batch_size, optimizer)[0] / batch_size
+
+
+def tailoring_saving(sizes: Sequence[int], batch_size: int, optimizer: str | None) -> float:
+    """The seconds a row that the fused CPU engine saves with code for that shape alone."""
+    whole, links, _ = _batch_times(sizes, batch_size, optimizer)
+    return 1e-9 * (0.04 * min(whole, 2000 * batch_size) + len(links) * (22 + 4 * batch_size)) / batch_size
 
 
 def largest_team(sizes: Sequence[int], batch_size: int, tile: int, optimizer: str | None) -> int:

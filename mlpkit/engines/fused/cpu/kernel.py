@@ -14,7 +14,7 @@ from numba.core import event
 
 from mlpkit.engines import chance
 from mlpkit.engines.fused import rules
-from mlpkit.engines.fused.cpu import lookahead, moving, online, passes, team, updates
+from mlpkit.engines.fused.cpu import lookahead, moving, online, passes, tailoring, team, updates
 from mlpkit.engines.fused.cpu.records import GATHER, GRADIENT, REACH, WINDOW, job_type, layer_type
 from mlpkit.engines.fused.cpu.staging import staged
 from mlpkit.engines.fused.cpu.values import REGISTERS, VECTOR_BYTES
@@ -22,6 +22,7 @@ from mlpkit.engines.fused.cpu.values import REGISTERS, VECTOR_BYTES
 log = logging.getLogger("mlpkit")
 Array = np.ndarray
 stopped, count_step = staged(team.stopped), staged(updates.count_step)
+present_run, present_batch = staged(online.present), staged(passes.present)
 
 
 def _define(version: str) -> Callable[..., None]:
@@ -33,75 +34,96 @@ def _define(version: str) -> Callable[..., None]:
     ) -> None:  # fmt: skip
         """Take members until none is left or the signal to stop is set. Scoring is one epoch without learning.
 
-        Any `part` but 0 only helps that thread of its team.
+        The thread holds a member for each of its one or two `jobs`. Any `part` but 0 only helps that thread of
+        its team.
         """
         version  # noqa: B018 (Numba's cache is keyed by what a function captures.)
-        job, inputs = jobs[0], layers[0]
-        if part:
-            passes.assist(job, inputs, order, part)
-            return
-        if job.fields:
-            moving.load(job, inputs, REACH, reach)
-        while True:
-            member = moving.claim(job, counter)
-            if member >= len(weights):
-                return
-            rows, count = table[chosen[member]], counts[chosen[member]]
-            # Any recipe becomes online when no member has a second row. Neighbours must not matter.
-            in_runs = job.run > 0 and count > 1
-            momentum = decay = 0.0
-            step = steps[member] if job.learning else 0
+        members, epochs = len(weights), scores.shape[1]
+
+        def take_member(job: Any, inputs: Any, own: Array, member: int) -> None:
+            job.count = counts[chosen[member]]
             if job.learning:
                 for at in range(GRADIENT * job.plane):
-                    memory[np.uint64(at)] = 0  # The last member may have left NaN in the padding.
+                    own[np.uint64(at)] = 0  # The last member may have left NaN in the padding.
                 for moment in range(moments.shape[1]):
                     moving.load(job, inputs, 1 + moment, moments[member, moment])
-                momentum, job.penalty, decay = settings[member, 0], settings[member, 1], settings[member, 2]
+                momentum, job.penalty, job.step = settings[member, 0], settings[member, 1], steps[member]
                 job.momentum, job.exact_momentum, job.rest1 = momentum, momentum, 1 - momentum
+            if job.fields:
+                moving.load(job, inputs, REACH, reach)
             moving.load(job, inputs, 0, weights[member])
 
-            for epoch in range(scores.shape[1]):
-                if job.learning:
-                    rate, job.key = rates[member, epoch], keys[member, epoch]
-                    job.rate, job.exact_rate, job.shrink = rate, rate, 1 - rate * decay
-                    job.power1, job.power2 = momentum ** float(step), job.exact_beta2 ** float(step)
-                    step += (count + job.batch_size - 1) // job.batch_size
-                if in_runs and job.looking_ahead:
-                    lookahead.prepare(job)
-                job.loss = job.right = 0
-                position = batch_end = window = window_end = 0
-                while position < count:
-                    if stopped(job):
-                        return
-                    job.carried = position < batch_end
-                    if not job.carried:
-                        batch_end = min(position + job.batch_size, count)
-                        job.share = 1 / (batch_end - position)
-                    if in_runs:
-                        end = min(position + job.run, count)
-                    else:
-                        end = min(position + job.tile, batch_end)
-                        if not job.carried:
-                            count_step(job)
-                    if end > window_end:
-                        window, window_end = position, min(position + WINDOW, count)
-                        moving.arrange(job, order, rows, count, window, window_end - window)
-                    job.action = job.optimizer if end >= batch_end else GATHER
-                    job.at, job.position, job.rows = position - window, position, end - position
-                    if in_runs:
-                        online.present(job, inputs, order)
-                    else:
-                        passes.present(job, inputs, order)
-                    position = end
-                scores[member, epoch, 0], scores[member, epoch, 1] = job.loss / count, job.right / count
-                if len(history):
-                    moving.save(job, inputs, 0, history[member, epoch])
-
+        def begin_epoch(job: Any, member: int) -> None:
             if job.learning:
-                steps[member] = step
+                rate, job.key = rates[member, job.epoch], keys[member, job.epoch]
+                job.rate, job.exact_rate, job.shrink = rate, rate, 1 - rate * settings[member, 2]
+                job.power1 = job.exact_momentum ** float(job.step)
+                job.power2 = job.exact_beta2 ** float(job.step)
+                job.step += (job.count + job.batch_size - 1) // job.batch_size
+            if job.looking_ahead:
+                lookahead.prepare(job)
+            job.loss = job.right = job.position = job.rows = job.batch_end = job.window_end = 0
+
+        def end_epoch(job: Any, inputs: Any, member: int) -> None:
+            scores[member, job.epoch, 0] = job.loss / job.count
+            scores[member, job.epoch, 1] = job.right / job.count
+            if len(history):
+                moving.save(job, inputs, 0, history[member, job.epoch])
+            job.epoch += 1
+            if job.epoch == epochs and job.learning:
+                steps[member] = job.step
                 moving.save(job, inputs, 0, weights[member])
                 for moment in range(moments.shape[1]):
                     moving.save(job, inputs, 1 + moment, moments[member, moment])
+
+        def next_tile(job: Any, own_order: Array) -> None:
+            position, count = job.position, job.count
+            job.carried = position < job.batch_end
+            if not job.carried:
+                job.batch_end = min(position + job.batch_size, count)
+                job.share = 1 / (job.batch_end - position)
+            # Any recipe becomes online when no member has a second row. Neighbours must not matter.
+            job.in_runs = job.run > 0 and count > 1
+            end = min(position + job.run, count) if job.in_runs else min(position + job.tile, job.batch_end)
+            if not job.in_runs and not job.carried:
+                count_step(job)
+            if end > job.window_end:
+                job.window, job.window_end = position, min(position + WINDOW, count)
+                rows = table[chosen[job.member]]
+                moving.arrange(job, own_order, rows, count, position, job.window_end - position)
+            job.action = job.optimizer if end >= job.batch_end else GATHER
+            job.at, job.rows = position - job.window, end - position
+
+        one, other, last = jobs[0], jobs[-1], len(jobs) - 1
+        if part:
+            passes.assist(one, layers[0, 0], order[0], part)
+            return
+        while not stopped(one) and min(one.member, other.member) < members:
+            for n in range(len(jobs)):
+                job, inputs = jobs[n], layers[n, 0]
+                job.position += job.rows
+                job.rows = 0
+                while job.position == job.count and job.member < members:
+                    if job.member >= 0:
+                        end_epoch(job, inputs, job.member)
+                    if job.member < 0 or job.epoch == epochs:
+                        job.member, job.epoch = moving.claim(job, counter), 0
+                        if job.member >= members:
+                            break
+                        take_member(job, inputs, memory[n], job.member)
+                    begin_epoch(job, job.member)
+                if job.member < members:
+                    next_tile(job, order[n])
+            if one.tailored and one.rows == other.rows == one.usual_rows:
+                tailoring.present(
+                    one, layers[0, 0], order[0], memory[0], other, layers[last, 0], order[last], memory[last]
+                )
+                continue
+            for n in range(len(jobs)):
+                if jobs[n].rows and jobs[n].in_runs:
+                    present_run(jobs[n], layers[n, 0], order[n])
+                elif jobs[n].rows:
+                    present_batch(jobs[n], layers[n, 0], order[n])
 
     return work
 
@@ -130,7 +152,7 @@ def compiled(real: np.dtype) -> Callable[..., None]:
     def array(kind: Any, dimensions: int = 1) -> numba.types.Array:
         return numba.types.Array(numba.from_dtype(np.dtype(kind)), dimensions, "C")
 
-    own = array(job_type(real)), array(layer_type(real)), array(real), array("i4")
+    own = array(job_type(real)), array(layer_type(real), 2), array(real, 2), array("i4", 2)
     common = numba.int64, array("i8")
     scoring = array(real, 2), array("i4", 2), array("i4"), array("i4"), array(real, 3)
     learning = array(real, 3), array("i8"), array("i4", 2), array("f8", 2), array("f8", 2), array(real, 3)

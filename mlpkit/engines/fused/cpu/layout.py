@@ -4,14 +4,14 @@ The weights fill one plane of memory. Their moments and gradient fill further pl
 layer then has a few matrices, with a row for each example of a tile: as many as are worked on at once.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mlpkit.engines import chance
-from mlpkit.engines.estimates import halving_gain, largest_team, layer_to_halve, row_seconds
+from mlpkit.engines.estimates import halving_gain, largest_team, layer_to_halve, row_seconds, tailoring_saving
 from mlpkit.engines.fused.cpu.records import (
     ADAM,
     COLUMNS,
@@ -36,14 +36,17 @@ from mlpkit.networks.network import cut
 TILE_BYTES, CHUNK_BYTES = 2**21, 2**17
 NEAR_BYTES, CACHED_BYTES = 2**18, 2**24  # More than this is not in a core's own cache, or in any.
 SCORING_TILE = 48
+ABREAST = (
+    1500  # Weights of an online member whose step is mostly waiting, and two of which fit the nearest cache.
+)
 POINTER = np.dtype(np.uintp).itemsize
 RBF_NAMES = (("centres", "log_widths"), ("weight", "bias"))
 
 
 class Memory(NamedTuple):
-    """What one team, or one of a pair, works in."""
+    """What one team, or one of a pair, works in. All but `posts` have a row for each member that it holds."""
 
-    job: np.ndarray
+    jobs: np.ndarray
     layers: np.ndarray
     tables: np.ndarray  # The addresses of the matrices' rows.
     reals: np.ndarray
@@ -64,10 +67,11 @@ class Layout:
         self.real, self.lanes = real, VECTOR_BYTES // real.itemsize
         self.used = 0  # Bytes of reals.
         self.rows: list[int] = []  # The tables of all matrices, end to end.
+        self.grids: dict[int, tuple[int, int]] = {}  # By table: the first row's address, and the pitch.
         self.job = np.zeros(1, job_type(real))
         self.layers = layers = np.zeros(len(population.sizes), layer_type(real))
         job = self.job[0]
-        job["depth"], job["learning"] = len(layers) - 1, learning
+        job["depth"], job["learning"], job["parts"] = len(layers) - 1, learning, 1
         job["fields"] = learning and population.reach is not None
         job["optimizer"] = ADAM if learning and recipe.optimizer == "adam" else SGD
         job["cross_entropy"], job["cut"] = recipe.loss == "cross_entropy", cut(recipe.output)
@@ -81,6 +85,11 @@ class Layout:
         batch_size, tile = int(job["batch_size"]), int(job["tile"])
         optimizer = recipe.optimizer if learning else None
         self.row_seconds = row_seconds(population.sizes, batch_size, optimizer)
+        self.row_saving = tailoring_saving(population.sizes, batch_size, optimizer)
+        # Whether to take two members at a time. Skipping zeros would branch on each one's rows.
+        self.abreast = (
+            bool(job["run"]) and population.size <= ABREAST and not (job["looking_ahead"] or sparse)
+        )
         self.most_parts = 1 if job["run"] else largest_team(population.sizes, batch_size, tile, optimizer)
         self.pair_gain = self._halve(population.sizes, recipe, side) if learning else 0.0
         inputs, broadcast = layers[0], layers["transposed"][1] and not job["looking_ahead"]
@@ -88,20 +97,25 @@ class Layout:
         job["in_place"] = inputs["units"] == inputs["length"] or not self.reads_x_in_vectors
         self._place()
 
-    def allocate(self, examples: Sequence[np.ndarray], stop: np.ndarray, parts: int = 1) -> Memory:
-        """For a team of `parts` threads."""
-        memory = alone(self.used // self.real.itemsize, self.real)
-        order, posts = alone(WINDOW + SOON + 16, np.int32), alone(2 * APART * parts, np.int64)
-        tables = apart(np.array(self.rows, np.uintp) + memory.ctypes.data)
-        job, layers = apart(self.job), apart(self.layers)
+    def allocate(
+        self, examples: Sequence[np.ndarray], stop: np.ndarray, parts: int = 1, held: int = 1
+    ) -> Memory:
+        """For a team of `parts` threads, which has `held` members at a time."""
+        size = self.used + (held > 1) * ((32 * LINE - self.used) % 4096)
+        reals = alone(held * size // self.real.itemsize, self.real).reshape(held, -1)
+        order = alone(held * (WINDOW + SOON + 16), np.int32).reshape(held, -1)
+        posts, rows = alone(2 * APART * parts, np.int64), np.array(self.rows, np.uintp)
+        tables = apart(np.stack([rows + own.ctypes.data for own in reals]))
+        jobs, layers = apart(self.job.repeat(held)), apart(self.layers[None].repeat(held, axis=0))
         for name, arrays in (("examples", examples), ("signals", (posts, stop))):
-            tables[job[0][name] // POINTER :][: len(arrays)] = [array.ctypes.data for array in arrays]
-        for records in (job, layers):
+            tables[:, jobs[0][name] // POINTER :][:, : len(arrays)] = [array.ctypes.data for array in arrays]
+        starts = np.array([own.ctypes.data for own in tables], np.uintp)
+        for records in (jobs, layers.T):
             for name, (kind, *_) in (records.dtype.fields or {}).items():
                 if kind == np.uint64:
-                    records[name] += tables.ctypes.data
-        job["parts"] = parts
-        return Memory(job, layers, tables, memory, order, posts)
+                    records[name] += starts
+        jobs["parts"], jobs["member"] = parts, -1
+        return Memory(jobs, layers, tables, reals, order, posts)
 
     def _describe(self, population: Population, recipe: Recipe, sparse: bool) -> None:
         network, layers = population.template, self.layers
@@ -190,8 +204,9 @@ class Layout:
 
     def _place_runs(self, run: int, inputs: np.void, first: np.void) -> None:
         job, down = self.job[0], inputs if first["transposed"] else first
-        start, plane = int(first["weights"]) // POINTER, int(job["plane"]) * self.real.itemsize
-        job["momenta"] = self._table(row + plane for row in self.rows[start : start + down["units"]])
+        start, pitch = self.grids[first["weights"]]
+        start += int(job["plane"]) * self.real.itemsize
+        job["momenta"] = self._table(range(start, start + down["units"] * pitch, pitch))
         job["responses"], job["overlaps"] = self._matrix(run + 1, 6), self._matrix(run, run + 4)
         job["scaled"] = self._matrix(run, 2 * down["length"])
         for name in ("by_weights", "by_momenta", "past"):
@@ -209,10 +224,12 @@ class Layout:
         self.used = end + -end % LINE + margin
         return self._table(range(start, end, pitch))
 
-    def _table(self, rows: Iterable[int]) -> int:
-        start = len(self.rows)
+    def _table(self, rows: Sequence[int]) -> int:
+        table = len(self.rows) * POINTER
         self.rows.extend(rows)
-        return start * POINTER
+        if isinstance(rows, range):
+            self.grids[table] = rows.start, rows.step
+        return table
 
 
 def alone(length: int, kind: np.dtype | type) -> np.ndarray:

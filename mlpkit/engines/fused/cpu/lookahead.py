@@ -68,7 +68,7 @@ def weigh(job: Record, layer: Record, t: Value) -> None:
     by_weight, by_momentum = responses[t][BY_WEIGHT], responses[t][BY_MOMENTUM]
     sums, by_weights, past = layer.values[0], job.by_weights[t], job.past
     # Without momentum its factor is 0, and `by_momenta` was not worked out.
-    by_momenta = where(job.momentum != 0.0, job.by_momenta, job.by_weights)[t]
+    by_momenta = where(job.momentum != 0.0, job.by_momenta[t], by_weights)
     for j, width in strips(layer.length, now.lanes, *ONE_ROW):
         (block,) = multiply(along(job.overlaps, t), 1, past, j, width, loop(t))
         for index, correction in enumerate(block):
@@ -107,11 +107,11 @@ def catch_up(
 
     last = responses[steps]
     for i, height, j, width in cover(0, rows, length, SPARSE_BLOCKS if skipping else BLOCKS, band=6):
-        with when(job.bulky != 0):
+        for _ in when(job.bulky != 0):
             prefetch(weights + i, height, j + width, width, (0, plane))
         block = new_block(2 * height, width)
         momenta = [one for row in block[1::2] for one in row]
-        for penalised in either(job.penalty != 0.0):
+        for penalised in either(job.penalised != 0):
             ww, wm, mw, mm = (last[of + by] for of in (0, OF_MOMENTUM) for by in (BY_WEIGHT, BY_MOMENTUM))
             for (place, weight), momentum in zip(cells(weights + i, j, block[::2]), momenta, strict=True):
                 w, m = place.load(now.lanes), (place + plane).load(now.lanes)

@@ -99,13 +99,13 @@ def fetch(job: Record, inputs: Record, order: Address, rows: Value) -> None:
         label, weight = examples[LABELS].view(INT32) + example, examples[WEIGHT] + example * job.weighted
         return [targets, targets + (outputs - 1), label, weight]
 
-    with when(job.remote != 0):  # Only so short a loop waits for many rows at once.
+    for _ in when(job.remote != 0):  # Only so short a loop waits for many rows at once.
         for row in loop(rows):
             example = order[row].to(INT64)
             for place in (x + example * pitch, *beside(example)):
                 place.touch()
     for row in loop(rows):
-        with when(far):
+        for _ in when(far):
             soon, ahead = order[row + SOON].to(INT64), minimum(count, 4 * line)
             for at in loop(ahead + (2 * line - 2), line):
                 (x + soon * pitch + minimum(at, ahead - 1)).prefetch(level=2)

@@ -3,11 +3,10 @@
 from functools import partial
 
 from mlpkit.engines.fused.cpu import halves, lookahead, moving, outputs, passes, sparse, steps, units, updates
-from mlpkit.engines.fused.cpu.staging import Record, either, loop, staged, subroutine, when
+from mlpkit.engines.fused.cpu.staging import Record, either, loop, subroutine, unrolled, when
 from mlpkit.engines.fused.cpu.values import Address, Value, minimum, value
 
 
-@staged
 def present(job: Record, inputs: Record, order: Address) -> None:
     """Show the network the tile's rows, with a step after each."""
     order, rows, last = order + job.at, job.rows, inputs + job.depth
@@ -28,7 +27,7 @@ def _run(job: Record, inputs: Record, order: Address, rows: Value) -> None:
         _learn_above(job, inputs, order + t, job.position + t)
         shown = [x[minimum(t + later, rows - 1)] for later in (0, 1, 3)]
         halves.summed(job, inputs, first, first.values, 1, partial(steps.step_and_weigh, job, first, shown))
-        with when(job.fields != 0):  # Those sums took in weights that do not exist.
+        for _ in when(job.fields != 0):  # Those sums took in weights that do not exist.
             updates.confine(job, first.weights, value(0), *passes.sides(inputs, first.deltas)[2:])
             following = minimum(t + 1, rows - 1)
             inputs.passed = x + following
@@ -40,7 +39,7 @@ def _run(job: Record, inputs: Record, order: Address, rows: Value) -> None:
 def _run_ahead(job: Record, inputs: Record, order: Address, rows: Value) -> None:
     first = inputs + 1
     passes.weigh(job, inputs, first.weights, job.by_weights, order, rows)
-    with when(job.momentum != 0.0):
+    for _ in when(job.momentum != 0.0):
         passes.weigh(job, inputs, job.momenta, job.by_momenta, order, rows)
     lookahead.overlap(job, inputs, rows)
     for t in loop(rows):
@@ -59,9 +58,9 @@ def _learn_above(job: Record, inputs: Record, order: Address, position: Value) -
     passes.forward(job, inputs, order, position, 1)
     last = inputs + job.depth
     last.values, last.kept = last.values + 1, last.kept + 1  # Leave this row for `tally`.
-    for step in loop(job.depth):
+    for step in unrolled(job.depth):
         below, layer = inputs + (job.depth - 1 - step), inputs + (job.depth - step)
         steps.step_biases(job, layer)
-        with when(step < job.depth - 1):
+        for _ in when(step < job.depth - 1):
             halves.summed(job, layer, below, below.deltas, 1, partial(steps.step_and_pass_back, job, below))
             units.back(below, 1)

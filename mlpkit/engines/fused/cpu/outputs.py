@@ -21,13 +21,14 @@ from mlpkit.engines.fused.cpu.staging import (
     vectors,
     when,
 )
-from mlpkit.engines.fused.cpu.units import strips_of
+from mlpkit.engines.fused.cpu.units import scatter, strips_of, together
 from mlpkit.engines.fused.cpu.values import (
     INT32,
     INT64,
     Address,
     Value,
     count_from,
+    joined,
     maximum,
     now,
     value,
@@ -68,13 +69,20 @@ def judge(job: Record, layer: Record, order: Address, rows: Count) -> None:
                 continue
             for unit, width, live in strips_of(layer, (2, 1)):
                 bias = (biases + unit).load(width)
-                for nets, targets, delta, loss, weight in map(row, loop(rows)):
-                    nets[unit] = z = (nets + unit).load(width) + bias
-                    y, target = rules.activate(z, kind), (targets + unit).load_where(live)
+                for some in together(rows, width):
+                    own = list(map(row, some))
+                    z = joined([(one.nets + unit).load(width) + bias for one in own])
+                    target = joined([(one.targets + unit).load_where(live) for one in own])
+                    weight, y = joined([one.weight.spread(width) for one in own]), rules.activate(z, kind)
+                    loss = (
+                        rules.binary_cross_entropy(z, target)
+                        if entropy
+                        else (y - target) * (y - target) * 0.5
+                    )
                     error = (y - target) * (weight * share)
-                    delta[unit] = where(live, error if entropy else rules.back(error, y, kind), 0.0)
-                    own = rules.binary_cross_entropy(z, target) if entropy else (y - target) * (y - target)
-                    loss[unit] = where(live, own, 0.0) * (weight if entropy else 0.5 * weight)
+                    scatter(values, some, unit, z, live)
+                    scatter(kept, some, unit, loss * weight, live)
+                    scatter(deltas, some, unit, error if entropy else rules.back(error, y, kind), live)
 
 
 def _judge_softmax(layer: Record, rows: list[Row], share: Value, entropy: bool) -> None:
@@ -136,7 +144,7 @@ def tally(job: Record, layer: Record, order: Address, rows: Value) -> None:
         for row in loop(rows):
             loss.add((kept[row] + unit).load(width).sum(now.lanes))
     job.loss += loss.get().sum().to(ir.DoubleType())
-    with when(job.classifying != 0):
+    for _ in when(job.classifying != 0):
         _count_right(job, layer, order, rows)
 
 

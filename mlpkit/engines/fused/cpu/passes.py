@@ -7,18 +7,17 @@ from mlpkit.engines.fused.cpu.records import BY_ROW, GATHER, GAUSSIAN, SLAB
 from mlpkit.engines.fused.cpu.staging import (
     Count,
     Record,
-    Variable,
     either,
     loop,
     pieces,
     staged,
     subroutine,
+    unrolled,
     when,
 )
 from mlpkit.engines.fused.cpu.values import Address, Matrix, Value, minimum, value, where
 
 
-@staged
 def present(job: Record, inputs: Record, order: Address) -> None:
     """Show the network the tile that `job` describes, and learn from it if `job.learning`."""
     for phase in loop(value(2)):
@@ -49,22 +48,20 @@ def _take_part(job: Record, inputs: Record, order: Address, part: Value) -> None
             _move_rows(job, inputs, start)
             _learn(job, inputs, order + start, part, count, action, job.carried | start)
             _move_rows(job, inputs, -start)
-        with when(part == job.parts - 1):
+        for _ in when(part == job.parts - 1):
             outputs.tally(job, inputs + job.depth, order, rows)
 
 
 def _share(job: Record, part: Value, total: Value) -> tuple[Value, Value]:
     """Where a part's rows begin and end, of `total`."""
-    each = Variable(total)
-    with when(job.parts > 1):
-        each.set((total + 4 * job.parts - 1) // (4 * job.parts) * 4)
-    return minimum(part * each.get(), total), minimum((part + 1) * each.get(), total)
+    each = (total + 4 * job.parts - 1) // (4 * job.parts) * 4
+    return minimum(part * each, total), minimum((part + 1) * each, total)
 
 
 def _move_rows(job: Record, inputs: Record, rows: Value) -> None:
     """Make this thread's view of each layer's matrices begin that many rows later."""
-    with when(rows != 0):
-        for index in loop(job.depth + 1):
+    for _ in when(rows != 0):
+        for index in unrolled(job.depth + 1):
             for name in BY_ROW:
                 setattr(inputs + index, name, getattr(inputs + index, name) + rows)
 
@@ -75,13 +72,13 @@ def _through(job: Record, inputs: Record, order: Address, position: Value, rows:
     units.drop(job, inputs, position, rows)
     weigh(job, inputs, (inputs + 1).weights, (inputs + 1).values, order, rows)
     forward(job, inputs, order, position, rows)
-    for step in loop((job.depth - 1) * job.learning):
+    for step in unrolled((job.depth - 1) * job.learning):
         _backward(job, inputs + (job.depth - 1 - step), rows)
 
 
 def forward(job: Record, inputs: Record, order: Address, position: Value, rows: Count) -> None:
     """From the first layer's weighted sums to the last one's deltas."""
-    for index in loop(job.depth, first=1):
+    for index in unrolled(job.depth, first=1):
         layer, above = inputs + index, inputs + (index + 1)
         for radial in either(layer.activation == GAUSSIAN):
             (units.gaussians if radial else units.activate)(layer, rows)
@@ -125,7 +122,7 @@ def _backward(job: Record, below: Record, rows: Value) -> None:
 
 def _learn(job: Record, inputs: Record, order: Address, part: Value, rows: Value, *how: Value) -> None:
     """Update a part's share of each layer's weights. `how` is the action, and whether a gradient is carried."""
-    for index in loop(job.depth):
+    for index in unrolled(job.depth):
         below, layer = inputs + index, inputs + (index + 1)
         a, b, height, length = sides(below, layer.deltas)
         first, stop = _share(job, part, height)
@@ -135,9 +132,9 @@ def _learn(job: Record, inputs: Record, order: Address, part: Value, rows: Value
                     sparse.list_rows(job, order, rows, first, stop)
                 kind = "centres" if radial else "sparse" if skipping else "weights"
                 updates.update(job, layer.weights, a, b, first, stop, length, rows, *how, kind)
-        with when((job.fields != 0) & (index == 0)):
+        for _ in when((job.fields != 0) & (index == 0)):
             updates.confine(job, layer.weights, first, stop, length)
-        with when(part == 0):
+        for _ in when(part == 0):
             deltas = units.bias_deltas(layer)
             updates.update(job, layer.biases, deltas, deltas, 0, 1, layer.length, rows, *how, "biases")
 

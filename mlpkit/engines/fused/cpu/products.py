@@ -51,8 +51,8 @@ def cover(
     """Blocks over the rows from `first` up to `stop`, a `band` of them at a time: (row, height, column, width)."""
     for top, count in pieces(stop, band, first):
         for j, width in blocks(length, vectors(*shapes), even=True):
-            for i, height in blocks(top + count, shapes[width // now.lanes], even=True, first=top):
-                yield i, height, j, width
+            for i, height in blocks(count, shapes[width // now.lanes], even=True):
+                yield top + i, height, j, width
 
 
 def multiply(
@@ -73,8 +73,8 @@ def multiply(
 def terms(stop: Value, height: int, width: int, first: Count = 0) -> Iterator[Count]:
     """For `multiply`: a loop, which is unrolled for the blocks that do most of the work."""
     full = height * width >= 12 * now.lanes
-    for at, count in blocks(stop, (4, 1) if full else (1,), first=first):
-        yield from (at + n for n in range(count))
+    for at, count in blocks(stop, (4, 1) if full else (1,)):
+        yield from (first + at + n for n in range(count))
 
 
 def along(a: Matrix, start: Count) -> Callable[[Count, int], Value]:
@@ -125,10 +125,10 @@ def spread_product(
     for start, count in pieces(stop, DEEPEST, first):
         for i, height, j, width in cover(0, rows, length, BLOCKS, band=rows):
             onto = new_block(height, width)
-            with when(start > first):
+            for _ in when(start > first):
                 for place, earlier in cells(c + i, j, onto):
                     earlier.set(place.load(now.lanes))
-            ks = loop(start + count, first=start) if radial else terms(start + count, height, width, start)
+            ks = loop(start + count, first=start) if radial else terms(count, height, width, start)
             block = multiply(along(a, i), height, b, j, width, ks, term, onto)
             for place, one in cells(c + i, j, block):
                 place.store(one)
@@ -152,7 +152,9 @@ def dot_product(
     `first` is where a vector begins, and so is `stop` unless only padding follows it.
     """
     single = isinstance(rows, int)
-    for j, width in strips(count, 1, *ONE_ROW) if single else blocks(count, LONG_SIDE):
+    for j, width in (
+        strips(count, 1, *(max(n, now.lanes) for n in ONE_ROW)) if single else blocks(count, LONG_SIDE)
+    ):
         rights = [b[j + column] for column in range(width)]
         for i, height in blocks(rows, SHORT_SIDE, even=True):
             lefts = [a[i + row] for row in range(height)]
@@ -163,34 +165,44 @@ def dot_product(
                     right = (place + k).load(now.lanes)
                     for row in range(height):
                         sums[row][column].add(left[row] * right)
-            for row in range(height):
-                # Loading a whole vector is slow straight after narrower stores to it.
-                store_sums(c[i + row] + j, [one.get() for one in sums[row]], whole=single)
+            store_sums([c[i + row] + j for row in range(height)], sums, whole=single)
 
 
-def store_sums(place: Address, parts: list[Value], whole: bool) -> None:
-    """Store the sum of each vector's lanes, side by side, and then zeros. If `whole`, at least 8 at a time."""
-    width = min(now.lanes, 8) if whole else 128 // now.bits
-    for start in range(0, len(parts), width):
-        some = parts[start : start + width]
-        place[start] = fold_each(some + [zeros(now.lanes)] * (width - len(some)), Value.__add__)
+def store_sums(places: list[Address], sums: list[list[Variable]], whole: bool) -> None:
+    """At each place, the sum of each of its vectors' lanes, and then anything.
+
+    Loading a vector is slow straight after narrower stores to it, so one that is wanted soon is stored `whole`.
+    """
+    width = now.lanes if whole else 128 // now.bits
+    groups = [
+        (place + at, [one.get() for one in row[at : at + width]])
+        for place, row in zip(places, sums, strict=True)
+        for at in range(0, len(row), width)
+    ]
+    for first in range(0, len(groups), now.lanes // width):
+        some = groups[first : first + now.lanes // width]
+        parts = [part for _, own in some[:-1] for part in (own * width)[:width]] + some[-1][1]
+        for (place, _), total in zip(
+            some, fold_each(parts, Value.__add__).split(now.lanes // width), strict=False
+        ):
+            place.store(total)
 
 
 def fold_each(parts: list[Value], combine: Callable[[Value, Value], Value]) -> Value:
-    """Lane n combines the lanes of `parts[n]`, of which there is a power of two. Shuffles are cheapest in 128 bits."""
-    group = 128 // now.bits
-    parts = parts * max(group // len(parts), 1)
-    for together in range(1, group // 2 + 1):  # Interleave pairs of vectors, that many lanes at a time.
-        lower = [
-            start + at + side + lane
-            for start in range(0, now.lanes, group)
-            for at in range(0, group // 2, together)
-            for side in (0, now.lanes)
-            for lane in range(together)
-        ]
-        upper, pairs = [lane + group // 2 for lane in lower], zip(parts[::2], parts[1::2], strict=True)
+    """Lane n combines the lanes of `parts[n]`. Shuffles are cheapest within 128 bits, so those come first."""
+    group, lanes = 128 // now.bits, now.lanes
+    for together in (2**n for n in range(lanes.bit_length() - 1)):  # The lanes that move as one.
+        if together < group:
+            lower = [
+                start + side + at + lane
+                for start in range(0, lanes, group)
+                for at in range(0, group // 2, together)
+                for side in (0, lanes)
+                for lane in range(together)
+            ]
+            upper = [lane + group // 2 for lane in lower]
+        else:
+            lower, upper = ([n for n in range(2 * lanes) if n // group % 2 == odd] for odd in range(2))
+        pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
         parts = [combine(a.pick(lower, b), a.pick(upper, b)) for a, b in pairs]
-    parts = [part.fold(combine, group) for part in parts]
-    while len(parts) > 1:
-        parts = [a.pick(range(2 * a.width), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
     return parts[0]

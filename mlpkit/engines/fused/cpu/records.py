@@ -18,6 +18,13 @@ POSTS, STOP = range(2)  # The rows of `job.signals`.
 # A layer's matrices with a row for each example.
 BY_ROW = ("values", "deltas", "kept", "passed", "outbox", "inbox")
 
+# What the layout settles, and the kernel only reads.
+_SIZES = "depth plane tile chunk parts run batch_size usual_rows most_unshuffled"
+_CHOICES = "optimizer cross_entropy classifying learning weighted fields penalised"
+_WAYS = "far remote bulky in_place paired looking_ahead"
+_SHAPE, _DROPOUT = "units length whole first half transposed sparse activation", "index drop_below"
+FIXED = {*f"{_SIZES} {_CHOICES} {_WAYS} {_SHAPE} {_DROPOUT}".split()}
+
 
 def _record(**fields: tuple[type | np.dtype, str]) -> np.dtype:
     return np.dtype([(name, kind) for kind, names in fields.values() for name in names.split()], align=True)
@@ -31,16 +38,17 @@ def job_type(real: np.dtype) -> np.dtype:
     cache, and `remote` if it outgrows all. The weights are `bulky` if they and their moments outgrow the core's.
     x is `in_place` if its rows need no padded copy. A tile is `rows` rows from `at` in the order and `position` in
     the epoch, and is `carried` if earlier tiles of its batch have left their gradient. If the thread is `paired`,
-    `partner` is the other's `signals`.
+    `partner` is the other's `signals`. The job is `penalised` if any member has a penalty. If `tailored` is not 0, it
+    is the address of code for a tile of the `usual_rows`.
     """
     return _record(
         shared=(np.uint64, "examples lists signals partner"),
         lookahead=(np.uint64, "momenta responses overlaps by_weights by_momenta past scaled"),
-        sizes=(np.int64, "depth plane tile chunk parts run batch_size most_unshuffled"),
-        choices=(np.int64, "optimizer cross_entropy classifying learning weighted fields"),
-        ways=(np.int64, "far remote bulky in_place paired looking_ahead"),
+        fixed=(np.int64, f"{_SIZES} {_CHOICES} {_WAYS}"),
+        code=(np.int64, "tailored"),
         exact=(np.float64, "exact_rate exact_momentum exact_beta2 epsilon power1 power2"),
-        tile=(np.int64, "at position rows phase action carried swaps"),
+        progress=(np.int64, "member count step epoch batch_end window window_end"),
+        tile=(np.int64, "at position rows in_runs phase action carried swaps"),
         totals=(np.float64, "loss"),
         counts=(np.int64, "right"),
         step=(real, "rate momentum penalty beta2 rest1 rest2 shrink size floor share cut"),
@@ -58,8 +66,8 @@ def layer_type(real: np.dtype) -> np.dtype:
     """
     return _record(
         matrices=(np.uint64, f"weights biases {' '.join(BY_ROW)}"),
-        shape=(np.int64, "units length whole first half transposed sparse activation"),
+        shape=(np.int64, _SHAPE),
         flattened=(np.int64, "weights_at biases_at"),
-        dropout=(np.int32, "index drop_below"),
+        dropout=(np.int32, _DROPOUT),
         scale=(real, "scale"),
     )

@@ -52,7 +52,7 @@ def list_rows(job: Record, order: Address, rows: Value, first: Count, stop: Valu
         lists[column].view(INT32)[0] = value(0, INT32)
     for row in loop(rows):
         for column in _inputs_of(job, order[row]):
-            with when((column >= first) & (column < stop)):
+            for _ in when((column >= first) & (column < stop)):
                 own = lists[column].view(INT32)
                 own[0] = count = own[0] + 1
                 own[count.to(INT64)] = value(row).to(INT32)

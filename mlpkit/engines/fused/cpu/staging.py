@@ -5,7 +5,6 @@ A loop is a generator that yields once for each copy of its body that the kernel
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 from llvmlite import ir
@@ -21,6 +20,7 @@ from mlpkit.engines.fused.cpu.values import (
     Address,
     Matrix,
     Value,
+    maximum,
     minimum,
     now,
     value,
@@ -28,6 +28,7 @@ from mlpkit.engines.fused.cpu.values import (
 from mlpkit.engines.memory import LINE
 
 Count = Value | int  # An int is known while compiling, and gets code of its own.
+MOST_TURNS, MOST_UNROLLED = 12, 48  # Of a loop worth unrolling: its turns, and their loads and stores in all.
 _ELEMENTS = {
     types.int32: INT32,
     types.int64: INT64,
@@ -74,12 +75,16 @@ class Record:
 Argument = Value | Address | Matrix | Record
 
 
-def when(condition: Value) -> AbstractContextManager[None]:
-    return now.builder.if_then(condition.ir)
+def when(condition: Value) -> Iterator[None]:
+    """One branch: `for _ in when(condition)`."""
+    return (None for holds in either(condition) if holds)
 
 
 def either(condition: Value) -> Iterator[bool]:
     """Both branches: `for holds in either(condition)`."""
+    if condition.known is not None:
+        yield bool(condition.known)
+        return
     with now.builder.if_else(condition.ir) as branches:
         for holds, branch in zip((True, False), branches, strict=True):
             with branch:
@@ -88,6 +93,9 @@ def either(condition: Value) -> Iterator[bool]:
 
 def cases(chosen: Value, options: Sequence[int]) -> Iterator[int]:
     """A branch for each option. `chosen` must be one of them."""
+    if chosen.known is not None:
+        yield chosen.known
+        return
     builder = now.builder
     *branches, after = (builder.append_basic_block() for _ in range(len(options) + 1))
     switch = builder.switch(chosen.ir, branches[-1])
@@ -104,8 +112,18 @@ def loop(stop: Count, step: int = 1, first: Count = 0) -> Iterator[Count]:
         yield at
 
 
+def unrolled(stop: Value, first: int = 0) -> Iterator[Count]:
+    """A loop, or if `stop` is known, a copy of the body for each turn."""
+    return loop(stop, first=first) if stop.known is None else map(value, range(first, stop.known))
+
+
 def pieces(total: Value, most: Count, first: Count = 0) -> Iterator[tuple[Value, Value]]:
     """From `first` to `total` in pieces of `most` and a last of the rest, yielding (start, size)."""
+    size, length = value(most).known, (total - first).known
+    if size and length is not None:
+        yield from ((value(at), value(size)) for at, _ in blocks(total, (size,), first=first))
+        yield from [(total - length % size, value(length % size))] * bool(length % size)
+        return
     at = Variable(value(first))
     for _ in repeat(lambda: at.get() < total):
         start = at.get()
@@ -113,16 +131,20 @@ def pieces(total: Value, most: Count, first: Count = 0) -> Iterator[tuple[Value,
         at.add(most)
 
 
-def repeat(condition: Callable[[], Value]) -> Iterator[None]:
-    """A while loop."""
+def repeat(condition: Callable[[], Value], turns: int = 0) -> Iterator[None]:
+    """A while loop. If its `turns` are known, and come to little code, LLVM unrolls them."""
     builder = now.builder
     test, body, after = (builder.append_basic_block() for _ in range(3))
     builder.branch(test)
     builder.position_at_end(test)
     builder.cbranch(condition().ir, body, after)
     builder.position_at_end(body)
+    before = now.work
     yield
-    builder.branch(test).set_metadata("llvm.loop", _leave_rolled(builder.module))
+    work = now.work - before
+    whole = 0 < turns <= MOST_TURNS and turns * work <= MOST_UNROLLED
+    now.work += (turns - 1) * work if whole else MOST_UNROLLED
+    builder.branch(test).set_metadata("llvm.loop", _hints(builder.module, whole))
     builder.position_at_end(after)
 
 
@@ -137,13 +159,28 @@ def blocks(
     if isinstance(total, int):
         yield 0, total
         return
-    at = Variable(value(first))
+    at, unit = Variable(value(first)), sizes[-1]
+
+    def before(end: Count) -> Value:
+        return at.get() < end
+
+    if (length := (total - first).known) is not None:
+        for size, turns in _plan(max(length, 0) // unit, [size // unit for size in sizes], even):
+            if turns == 1:
+                yield value(first), size * unit
+            else:
+                at.set(value(first))
+                for _ in repeat(functools.partial(before, first + turns * size * unit), turns):
+                    yield at.get(), size * unit
+                    at.add(size * unit)
+            first += turns * size * unit
+        return
 
     def fits(size: int) -> Value:
         start = at.get()
         room = start <= total - size
-        if even and size > 2 * sizes[-1]:
-            for uneven in {size + sizes[-1], 2 * sizes[sizes.index(size) + 1]} - {size}:
+        if even and size > 2 * unit:
+            for uneven in {size + unit, 2 * sizes[sizes.index(size) + 1]} - {size}:
                 room &= start != total - uneven
         return room
 
@@ -153,14 +190,24 @@ def blocks(
             at.add(size)
 
 
+def _plan(total: int, sizes: Sequence[int], even: bool) -> list[tuple[int, int]]:
+    """Sizes of block, and how many of each. If `even`, they are of any size up to the first."""
+    plan = []
+    if even and total:
+        count = -(-total // sizes[0])
+        plan = [(total // count + 1, total % count), (total // count, count - total % count)]
+    for size in [] if even else sizes:
+        plan.append((size, total // size))
+        total %= size
+    return [(size, turns) for size, turns in plan if turns]
+
+
 def strips(total: Value, unit: int, usual: int, most: int) -> Iterator[tuple[Count, int]]:
     """As `blocks`, with sizes of `usual` units until the rest fits one block of at most `most`."""
-    at = Variable(value(0))
-    for _ in repeat(lambda: at.get() < total - most * unit):
-        yield at.get(), usual * unit
-        at.add(usual * unit)
-    for count in cases((total - at.get()) // unit, range(1, most + 1)):
-        yield at.get(), count * unit
+    last = maximum(total + (usual - most - 1) * unit, 0) // (usual * unit) * (usual * unit)
+    yield from blocks(last, (usual * unit,))
+    for count in cases((total - last) // unit, range(1, most + 1)):
+        yield last, count * unit
 
 
 def vectors(*counts: int) -> list[int]:
@@ -168,9 +215,9 @@ def vectors(*counts: int) -> list[int]:
     return [count * now.lanes for count in counts]
 
 
-def _leave_rolled(module: ir.Module) -> ir.MDValue:
+def _hints(module: ir.Module, whole: bool) -> ir.MDValue:
     """Blocks are unrolled already. More would slow both the compiler and short loops."""
-    hints = [["llvm.loop.unroll.disable"], ["llvm.loop.isvectorized", INT32(1)]]
+    hints = [[f"llvm.loop.unroll.{'full' if whole else 'disable'}"], ["llvm.loop.isvectorized", INT32(1)]]
     node = ir.MDValue(module, [module.add_metadata(hint) for hint in hints], name=str(len(module.metadata)))
     node.operands = (node, *node.operands)  # A loop's node must begin with itself.
     return node
@@ -181,6 +228,8 @@ def subroutine(body: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(body)
     def call(*arguments: Any) -> None:
+        if now.tailoring:
+            return body(*arguments)
         passed = {i: a for i, a in enumerate(arguments) if isinstance(a, Argument)}
         name = ".".join([body.__name__, *("" if i in passed else str(a) for i, a in enumerate(arguments))])
         caller = now.builder
@@ -206,6 +255,13 @@ def _like(model: Argument, given: ir.Value) -> Argument:
     return Address(given, model.element) if isinstance(model, Address) else type(model)(given)
 
 
+def begin(builder: ir.IRBuilder, real: types.Float, tailoring: bool = False) -> None:
+    """Write what follows with `builder`. While `tailoring`, subroutines are written out where they are called."""
+    now.builder, now.real, now.bits, now.tailoring = builder, _ELEMENTS[real], real.bitwidth, tailoring
+    now.work = 0
+    now.lanes, now.line = (8 * size // real.bitwidth for size in (VECTOR_BYTES, LINE))
+
+
 def staged(body: Callable[..., Value | None]) -> Any:
     """Let Numba call `body(job, ...)` with records, arrays (as addresses) and integers.
 
@@ -222,9 +278,7 @@ def staged(body: Callable[..., Value | None]) -> Any:
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> ir.Value:
         kinds = signature.args[0]
-        real = kinds[0].typeof("rate")
-        now.builder, now.real, now.bits = builder, _ELEMENTS[real], real.bitwidth
-        now.lanes, now.line = (8 * size // real.bitwidth for size in (VECTOR_BYTES, LINE))
+        begin(builder, kinds[0].typeof("rate"))
         given = cgutils.unpack_tuple(builder, packed[0])
         answer = body(*(wrap(kind, one, context) for kind, one in zip(kinds, given, strict=True)))
         return context.get_dummy_value() if answer is None else answer.ir

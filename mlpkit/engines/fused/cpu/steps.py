@@ -58,7 +58,7 @@ def _with_dot(
                     for row, number, total in own:
                         old, new = (row + k + at).load(now.lanes), act(row + k + at, number * vector)
                         total.add((new if coming else old) * other)
-            store_sums(sums + i, [total.get() for _, _, total in own], whole=True)
+            store_sums([sums + i], [[total for _, _, total in own]], whole=True)
 
 
 @subroutine

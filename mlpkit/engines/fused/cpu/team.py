@@ -35,7 +35,7 @@ def stopped(job: Record) -> Value:
 
 def _try(job: Record, part: Count, phase: Value, work: Callable[[Count], None]) -> None:
     taken, done = _posts(job, part)
-    with when(Value(now.builder.atomic_rmw("max", taken.ir, phase.ir, "acq_rel")) < phase):
+    for _ in when(Value(now.builder.atomic_rmw("max", taken.ir, phase.ir, "acq_rel")) < phase):
         work(part)
         write(done, phase)
 
@@ -44,7 +44,7 @@ def lead(job: Record, work: Callable[[Count], None]) -> None:
     """Return once `work` is done for each part. What `job` holds must not change meanwhile."""
     parts, post = job.parts, _posts(job, 0)[0]
     phase = post[0] + 1
-    with when(parts > 1):
+    for _ in when(parts > 1):
         write(post, phase)
     work(value(0))
     for part in loop(parts, first=1):
@@ -59,6 +59,6 @@ def follow(job: Record, part: Value, work: Callable[[Count], None]) -> None:
     seen = Variable(value(0))
     for _ in repeat(lambda: seen.get() != OVER):
         posted = read(_posts(job, 0)[0])
-        with when(posted > seen.get()):
+        for _ in when(posted > seen.get()):
             _try(job, part, posted, work)
         seen.set(posted)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from mlpkit.engines.fused.cpu import team
+from mlpkit.engines.fused.cpu import tailoring, team
 from mlpkit.engines.fused.cpu.layout import Layout, Memory, alone, apart
 
 # Threads that share a member give up once they are this many seconds short of that share of their cores.
@@ -50,26 +50,42 @@ class Threads:
         self.kernel, self.examples, self.work = kernel, examples, work
         self.stop = alone(1, np.int64)
         self.workers: list[_Worker] = []
+        self.codes: list[tailoring.Code] = []  # Kept until the threads are done with them.
 
     def add_teams(self, layout: Layout, teams: int, parts: int) -> None:
         """Each team takes whichever member is next."""
         counter = alone(1, np.int64)
-        for _ in range(teams):
-            memory = layout.allocate(self.examples, self.stop, parts)
+        for memory in self._allocate(layout, teams, parts):
             self.workers += [_Worker(memory, part, counter, self.work) for part in range(parts)]
 
     def add_pairs(self, sides: Sequence[Layout]) -> None:
         """One for each member."""
-        for member in range(len(self.work.weights)):
-            pair = [side.allocate(self.examples, self.stop) for side in sides]
+        halves = [self._allocate(side, len(self.work.weights), 1) for side in sides]
+        for member, pair in enumerate(zip(*halves, strict=True)):
             no_further = self.work._replace(weights=self.work.weights[: member + 1])
             for own, other in (pair, pair[::-1]):
-                own.job["partner"], own.layers["inbox"] = other.job["signals"], other.layers["outbox"]
+                own.jobs["partner"], own.layers["inbox"] = other.jobs["signals"], other.layers["outbox"]
                 self.workers.append(_Worker(own, 0, np.array([member], np.int64), no_further))
+
+    def _allocate(self, layout: Layout, teams: int, parts: int) -> list[Memory]:
+        job, rows, (members, epochs, _) = layout.job[0], self.work.counts.max(), self.work.scores.shape
+        job["usual_rows"] = min(job["run"] or job["tile"], rows)
+        job["penalised"] = self.work.settings[:, 1:2].any()
+        held, code = 1 + (layout.abreast and members >= 2 * teams), tailoring.Code()
+        if parts == 1 and job["usual_rows"] > 1:
+            code = tailoring.code_for(layout, held, epochs * rows * members / teams)
+        self.codes.append(code)
+        memories = [
+            layout.allocate(self.examples, self.stop, parts, held if code.address else 1)
+            for _ in range(teams)
+        ]
+        for memory in memories:
+            memory.jobs["tailored"] = code.address
+        return memories
 
     def run(self) -> bool:
         """Whether they finished. Threads that wait for each other need a core each, or they are slower than one."""
-        sharing = any(worker.part or worker.memory.job["paired"] for worker in self.workers)
+        sharing = any(worker.part or worker.memory.jobs[0]["paired"] for worker in self.workers)
         clocks: dict[int, Callable[[], float]] = {}
 
         def work(number: int) -> None:
@@ -97,9 +113,9 @@ class Threads:
         # Momentum decays through the denormals, which are slow. This setting is the thread's own.
         torch.set_flush_denormal(True)
         try:
-            self.kernel(own.job, apart(own.layers), own.reals, own.order, part, counter, *work)
+            self.kernel(own.jobs, apart(own.layers), own.reals, own.order, part, counter, *work)
         finally:
-            if not part and own.job["parts"] > 1:
+            if not part and own.jobs[0]["parts"] > 1:
                 own.posts[0] = team.OVER
 
 

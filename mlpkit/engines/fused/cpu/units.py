@@ -21,10 +21,14 @@ from mlpkit.engines.fused.cpu.staging import (
     when,
 )
 from mlpkit.engines.fused.cpu.values import (
+    BIT,
     INT32,
     Matrix,
     Value,
     count_from,
+    joined,
+    now,
+    value,
     where,
 )
 from mlpkit.engines.fused.rules import RELU, SIGMOID, TANH
@@ -34,9 +38,23 @@ HIDDEN = (SIGMOID, RELU, TANH)
 
 def strips_of(layer: Record, sizes: tuple[int, ...] = (4, 2, 1)) -> Iterator[tuple[Count, int, Value]]:
     """A row's units, some vectors at a time: the first, their number, and which are not padding."""
-    units = layer.units.to(INT32)
+    units = (
+        layer.place("units").load().to(INT32)
+    )  # A mask that the compiler knew would become a slow shuffle.
     for unit, width in blocks(layer.length, vectors(*sizes)):
-        yield unit, width, count_from(unit, width) < units
+        full = (layer.units >= unit + width).known
+        yield unit, width, value(1, BIT).spread(width) if full else count_from(unit, width) < units
+
+
+def together(rows: Count, width: int) -> Iterator[list[Count]]:
+    """Some rows at a time, to be `joined`. One short vector's chain of steps would leave the core waiting."""
+    for first, count in blocks(rows, sorted({max(4 * now.lanes // width, 1), 1}, reverse=True)):
+        yield [first + at for at in range(count)]
+
+
+def scatter(matrix: Matrix, rows: list[Count], unit: Count, numbers: Value, live: Value) -> None:
+    for row, own in zip(rows, numbers.split(len(rows)), strict=True):
+        matrix[row][unit] = where(live, own, 0.0)
 
 
 @subroutine
@@ -46,9 +64,9 @@ def activate(layer: Record, rows: Count) -> None:
     for kind in cases(layer.activation, HIDDEN):
         for unit, width, live in strips_of(layer):
             bias = (biases + unit).load(width)
-            for row in loop(rows):
-                place = values[row] + unit
-                place.store(where(live, rules.activate(place.load(width) + bias, kind), 0.0))
+            for some in together(rows, width):
+                z = joined([(values[row] + unit).load(width) + bias for row in some])
+                scatter(values, some, unit, rules.activate(z, kind), live)
 
 
 @subroutine
@@ -60,7 +78,7 @@ def _activate_back(layer: Record, rows: Count) -> None:
             for row in loop(rows):
                 place = deltas[row] + unit
                 error = Variable(place.load(width))
-                with when(dropping):
+                for _ in when(dropping):
                     error.set(error.get() * (kept[row] + unit).load(width))
                 delta = rules.back(error.get(), (values[row] + unit).load(width), kind)
                 place.replace(where(live, delta, 0.0))
@@ -101,7 +119,7 @@ def bias_deltas(layer: Record) -> Matrix:
 
 def drop(job: Record, layer: Record, position: Value, rows: Value) -> None:
     """With dropout, pass on `values` times a mask, and keep the mask."""
-    with when(layer.drop_below != 0):
+    for _ in when(layer.drop_below != 0):
         _drop(job, layer, position, rows)
 
 

@@ -24,7 +24,7 @@ from mlpkit.engines.fused.cpu.products import (
 )
 from mlpkit.engines.fused.cpu.records import ADAM, GATHER, GRADIENT, REACH, SGD
 from mlpkit.engines.fused.cpu.staging import Count, Record, cases, either, loop, subroutine, when
-from mlpkit.engines.fused.cpu.values import Address, Matrix, Unfused, Value, now, value, where
+from mlpkit.engines.fused.cpu.values import VECTOR_BYTES, Address, Matrix, Unfused, Value, now, value, where
 
 # Given a place and its gradient, it gives what it stores there. The moments lie one and two planes on.
 Step = Callable[[Address, Value], Value]
@@ -38,7 +38,7 @@ SHAPES: dict[str, Shapes] = {
 
 def count_step(job: Record) -> None:
     """Work out Adam's corrections for the next step."""
-    with when(job.optimizer == ADAM):
+    for _ in when(job.optimizer == ADAM):
         job.power1, job.power2 = job.power1 * job.exact_momentum, job.power2 * job.exact_beta2
         root = sqrt(1.0 - job.power2)
         job.size = (job.exact_rate * root / (1.0 - job.power1)).to(now.real)
@@ -59,21 +59,21 @@ def update(
 
     for i, height, j, width in cover(first, value(rows), length, SHAPES[kind], band=12):
         if kind == "weights":
-            with when(job.bulky != 0):
+            for _ in when(job.bulky != 0):
                 following = weights + i, height, j + width, width
                 prefetch(*following, (where(action == GATHER, GRADIENT * plane, 0),))
-                with when(action != GATHER):
+                for _ in when(action != GATHER):
                     prefetch(*following, (plane,))
-                    with when(action == ADAM):
+                    for _ in when(action == ADAM):
                         prefetch(*following, (2 * plane,))
         block = new_block(height, width)
-        with when(action == SGD):
+        for _ in when(action == SGD):
             for start in _sgd_starts(job, decays):
                 for place, gradient in cells(weights + i, j, block):
                     gradient.set(start(place))
         shown = sparse.rows_with(job, i) if kind == "sparse" else terms(depth, height, width)
         multiply(down(a, i), height, b, j, width, shown, _term(kind, weights + i, height, j, width), block)
-        with when(carried != 0):  # Last, or each small term would be rounded beside a long batch's total.
+        for _ in when(carried != 0):  # Last, or each small term would be rounded beside a long batch's total.
             for place, gradient in cells(weights + i, j, block):
                 gradient.add((place + GRADIENT * plane).load(now.lanes))
         for chosen in cases(action, (SGD, ADAM, GATHER)):
@@ -126,7 +126,7 @@ def _sgd_starts(job: Record, decays: bool) -> Iterator[Callable[[Address], Value
         m = (place + plane).load(now.lanes)
         return rules.sgd_start(place.load(now.lanes), m, momentum, penalty) if penalised else momentum * m
 
-    for penalised in either(penalty != 0.0) if decays else [False]:
+    for penalised in either(job.penalised != 0) if decays else [False]:
         yield partial(start, penalised)
 
 
@@ -135,7 +135,8 @@ def _finishing(job: Record, action: int, decays: bool) -> Step:
     plane, momentum, beta2, rests = job.plane, job.momentum, job.beta2, (job.rest1, job.rest2)
     penalty, shrink = (job.penalty, job.shrink) if decays else (0.0, 1.0)
     size, floor = job.size, job.floor
-    rate = Unfused(job.rate.ir)  # On Zen 3, a store holds up fused multiply-adds, and nothing else.
+    # On Zen 3, a store holds up fused multiply-adds, and nothing else. Zen 5 has AVX-512, and no such stall.
+    rate = job.rate if VECTOR_BYTES == 64 else Unfused(job.rate.ir)
 
     def sgd(place: Address, m: Value) -> Value:
         place[0] = w = rules.sgd_step(place.load(now.lanes), m, rate)

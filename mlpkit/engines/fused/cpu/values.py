@@ -1,10 +1,12 @@
 """Numbers, vectors and addresses whose operators write LLVM instructions.
 
 Code that uses them runs once, while Numba compiles the kernel: `a * b + c` leaves a fused multiply-add
-behind. So plain Python (lists, closures, `if` on a constant) costs nothing when the kernel runs.
+behind. So plain Python (lists, closures, `if` on a constant) costs nothing when the kernel runs. Nor does
+arithmetic on integers that are `known`.
 """
 
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,19 +14,33 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # What Numba compiles for.
+TARGET = (
+    cpu_target.target_context.codegen().magic_tuple()
+)  # What Numba compiles for: triple, CPU and features.
+_FEATURES = TARGET[2].split(",")
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 BIT, BYTE, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 
 # What is being compiled: the `builder`, the weights' type `real`, its `bits`, and how many fill the `lanes` of a
-# vector and a cache `line`. Numba compiles one function at a time.
+# vector and a cache `line`; whether it is `tailoring`, and the `work` written so far. Numba's lock guards it.
 now = SimpleNamespace()
 
 
-def _operator(on_reals: str, on_integers: str, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
+def _operator(
+    on_reals: str,
+    on_integers: str,
+    on_known: Callable[[int, int], int] | None = None,
+    reflected: bool = False,
+) -> Callable[["Value", Any], "Value"]:
     def apply(self: "Value", other: Any) -> "Value":
         a, b = alike(other, self) if reflected else alike(self, other)
+        if on_integers in ("mul", "and_") and 0 in (a.known, b.known):
+            return value(0, a.element)
+        if (
+            on_known and a.known is not None and b.known is not None and a.element != INT32
+        ):  # Hashes overflow.
+            return value(on_known(a.known, b.known), a.element)
         if a.is_integer:
             return Value(getattr(now.builder, on_integers)(a.ir, b.ir))
         # Left to itself, LLVM would fuse one product of a sum here and the other there, and change the bits.
@@ -38,9 +54,11 @@ def _operator(on_reals: str, on_integers: str, reflected: bool = False) -> Calla
     return apply
 
 
-def _comparison(sign: str) -> Callable[["Value", Any], Any]:
+def _comparison(sign: str, on_known: Callable[[int, int], bool]) -> Callable[["Value", Any], Any]:
     def apply(self: "Value", other: Any) -> "Value":
         a, b = alike(self, other)
+        if a.known is not None and b.known is not None:
+            return value(int(on_known(a.known, b.known)), BIT)
         compare = now.builder.icmp_signed if a.is_integer else now.builder.fcmp_ordered
         return Value(compare(sign, a.ir, b.ir))
 
@@ -56,16 +74,21 @@ class Value:
         self.width = value.type.count if isinstance(value.type, ir.VectorType) else 0
         self.element = value.type.element if self.width else value.type
         self.is_integer = isinstance(self.element, ir.IntType)
+        constant = isinstance(value, ir.Constant) and isinstance(value.type, ir.IntType)
+        self.known: int | None = value.constant if constant else None
 
-    __add__ = __radd__ = _operator("fadd", "add")
-    __mul__ = __rmul__ = _operator("fmul", "mul")
-    __sub__, __rsub__ = _operator("fsub", "sub"), _operator("fsub", "sub", reflected=True)
+    __add__ = __radd__ = _operator("fadd", "add", operator.add)
+    __mul__ = __rmul__ = _operator("fmul", "mul", operator.mul)
+    __sub__, __rsub__ = (_operator("fsub", "sub", operator.sub, reflected) for reflected in (False, True))
     __truediv__, __rtruediv__ = _operator("fdiv", ""), _operator("fdiv", "", reflected=True)
     __lshift__, __rlshift__ = _operator("", "shl"), _operator("", "shl", reflected=True)
-    __floordiv__ = _operator("", "sdiv")
+    __floordiv__ = _operator("", "sdiv", lambda a, b: int(a / b))
     __rshift__, __mod__ = _operator("", "ashr"), _operator("", "srem")
-    __and__, __or__, __xor__ = _operator("", "and_"), _operator("", "or_"), _operator("", "xor")
-    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_comparison, ("<", "<=", ">", ">=", "==", "!="))
+    __and__, __or__ = _operator("", "and_", operator.and_), _operator("", "or_", operator.or_)
+    __xor__ = _operator("", "xor")
+    __lt__, __le__ = _comparison("<", operator.lt), _comparison("<=", operator.le)
+    __gt__, __ge__ = _comparison(">", operator.gt), _comparison(">=", operator.ge)
+    __eq__, __ne__ = _comparison("==", operator.eq), _comparison("!=", operator.ne)
 
     @property
     def type_name(self) -> str:
@@ -110,12 +133,15 @@ class Value:
         second = self if other is None else other
         return Value(now.builder.shuffle_vector(self.ir, second.ir, _type(INT32, len(chosen))(chosen)))
 
+    def split(self, count: int) -> list["Value"]:
+        width = self.width // count
+        return [self.pick(range(at, at + width)) for at in range(0, self.width, width)]
+
     def fold(self, combine: Callable[["Value", "Value"], "Value"], width: int = 0) -> "Value":
         """Combine halves until `width` lanes are left, or else a number."""
         if self.width == max(width, 1):
             return self if width else Value(now.builder.extract_element(self.ir, INT32(0)))
-        half = self.width // 2
-        return combine(self.pick(range(half)), self.pick(range(half, self.width))).fold(combine, width)
+        return combine(*self.split(2)).fold(combine, width)
 
     def sum(self, width: int = 0) -> "Value":
         return self.fold(Value.__add__, width)
@@ -151,7 +177,11 @@ class Address:
         return Address(self.ir, element)
 
     def load(self, width: int = 0) -> Value:
+        """As in `store`, a long vector goes in pieces: the compiler passes one on badly to a load of another size."""
+        if width > now.lanes:
+            return joined([(self + at).load(now.lanes) for at in range(0, width, now.lanes)])
         kind = _type(self.element, width)
+        now.work += bool(width)
         return Value(now.builder.load(self.view(kind).ir, align=1, typ=kind))
 
     def load_where(self, mask: Value) -> Value:
@@ -161,6 +191,11 @@ class Address:
         return Value(call(name, kind, self.view(kind).ir, INT32(1), mask.ir, kind(None)))
 
     def store(self, new: Value) -> None:
+        if new.width > now.lanes and self.element == new.element:
+            for at, piece in enumerate(new.split(new.width // now.lanes)):
+                self[at * now.lanes] = piece
+            return
+        now.work += self.element is now.real
         now.builder.store(new.ir, self.view(new.ir.type).ir, align=1)
 
     def replace(self, new: Value) -> None:
@@ -210,6 +245,13 @@ def zeros(width: int) -> Value:
     return value(0.0, now.real).spread(width)
 
 
+def joined(parts: Sequence[Value]) -> Value:
+    """One vector from a power of two of them, end to end."""
+    while len(parts) > 1:
+        parts = [a.pick(range(2 * a.width), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
 def count_from(start: Value | int, width: int) -> Value:
     """The int32 vector start, start + 1, ..."""
     return value(start).to(INT32) + Value(_type(INT32, width)([INT32(lane) for lane in range(width)]))
@@ -224,9 +266,15 @@ def alike(*numbers: Any) -> list[Value]:
 
 
 def where(condition: Value, a: Any, b: Any) -> Any:
+    if isinstance(a, Address):
+        return Address(now.builder.select(condition.ir, a.ir, b.ir), a.element)
     if isinstance(a, Matrix):
+        if condition.known is not None:
+            return a if condition.known else b
         return Matrix(now.builder.select(condition.ir, a.ir, b.ir))
     a, b = (v.spread(max(v.width, condition.width)) for v in alike(a, b))
+    if condition.known is not None:
+        return Value((a if condition.known else b).ir)
     return Value(now.builder.select(condition.ir, a.ir, b.ir))
 
 

@@ -22,13 +22,14 @@ from benchmarks.report import figure, megabytes, print_goal, print_header, print
 NAMES = {sizes: name for name, sizes in SHAPES.items()}
 ROWS = {1: 1024, 32: 1024}  # By batch size.
 CONTENDERS = (
-    Contender("fused", "mlpkit_fit", {"engine": "fused"}, peer=False, longer=lambda cell: 5),
+    Contender("fused", "mlpkit_fit", {"engine": "fused"}, peer=False, longer=lambda cell: 5, warming=25),
     Contender("lightning", "stock_lightning", single=True),
     Contender("scikit-learn", "scikit_learn", single=True),
     Contender("torch", "stacked_torch"),
     Contender("fann", "fann"),
     Contender("jax", "jax_scan"),
-    Contender("jax-shared", "jax_scan", {"shared": True}, peer=False),
+    Contender("jax-tuned", "jax_scan", {"tuned": True}),
+    Contender("jax-shared", "jax_scan", {"shared": True, "tuned": True}, peer=False),
 )
 
 

@@ -41,6 +41,7 @@ class Contender:
     peer: bool = True  # Whether it competes for best peer.
     single: bool = False  # It trains one network on one core, and is credited with using all cores perfectly.
     longer: Callable[[Cell], float] = lambda cell: 1  # Stretches a run whose fixed costs are timed with it.
+    warming: float = 0  # How many times --seconds it runs untimed, as it compiles only for what runs long.
     probe: bool = False  # It is tried on a few batches first, and spared the whole if it is hopeless.
 
 
@@ -101,11 +102,15 @@ def _probe(module: str, options: dict[str, Any], cell: Cell) -> list[Timing]:
     return found
 
 
-def _measure(module: str, options: dict[str, Any], cell: Cell, goal: float, repeats: int) -> list[Timing]:
+def _measure(
+    module: str, options: dict[str, Any], cell: Cell, goal: float, repeats: int, warming: float
+) -> list[Timing]:
     cell.examples()
     forms = _forms(module, options, cell)  # Imports are not charged to the first form.
     found, best, risen = [], math.inf, watch_memory()
     for form, run in forms:
+        if warming:
+            epoch_seconds(run, warming, 1)
         seconds = epoch_seconds(run, goal, repeats, best)
         found.append(Timing(seconds / cell.rows, form, risen()))
         del run
@@ -153,7 +158,7 @@ class Lane:
             self.ask(_probe, cell)
             found = self.answer(options.limit)
         if not found or min(found, key=_seconds).seconds < max(HOPELESS * rival * at_once, goal / cell.rows):
-            self.ask(_measure, cell, goal, repeats)
+            self.ask(_measure, cell, goal, repeats, options.seconds * contender.warming)
             found = self.answer(options.limit)
         if not found:
             return {contender.name: None} if found is None else {}

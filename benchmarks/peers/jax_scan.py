@@ -2,6 +2,7 @@
 
 On a GPU the networks go through `vmap`, and the orders are drawn on the card. On a CPU each core is a device
 of `pmap`, with `vmap` or `lax.map` inside, and NumPy draws the orders, because XLA sorts slowly there.
+`tuned` sets two of XLA's flags for the process: AVX-512 where there is any, and a whole `scan` as one function.
 """
 
 import os
@@ -21,6 +22,10 @@ from benchmarks.cells import BETA2, EPSILON, MOMENTUM, Cell, Layers, Run, cores
 
 HIGHEST = jax.lax.Precision.HIGHEST
 COMPILE_SECONDS = 75
+TUNED = (
+    "--xla_cpu_prefer_vector_width=512 "
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
+)
 UNITS = {"sigmoid": jax.nn.sigmoid, "tanh": jnp.tanh, "relu": jax.nn.relu, "linear": lambda net: net}
 
 
@@ -186,8 +191,10 @@ class Networks:
 
 
 @cache
-def _start(device: str) -> None:
+def _start(device: str, tuned: bool) -> None:
     """Before JAX first touches a device."""
+    if tuned:
+        os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {TUNED}"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
@@ -196,8 +203,8 @@ def _start(device: str) -> None:
         raise RuntimeError("This JAX sees no GPU. Install jax[cuda13], or the build for your CUDA.")
 
 
-def prepare(cells: list[Cell], shared: bool = False) -> None:
-    _start(cells[0].device)
+def prepare(cells: list[Cell], shared: bool = False, tuned: bool = False) -> None:
+    _start(cells[0].device, tuned)
     jobs = dict.fromkeys((cell, form) for cell in cells for form in candidates(cell, shared))
     with ThreadPoolExecutor(max(2, cores() // 2)) as pool:
         if cells[0].device != "cpu":
@@ -208,8 +215,8 @@ def prepare(cells: list[Cell], shared: bool = False) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def forms(cell: Cell, shared: bool = False) -> Iterator[tuple[str, Run]]:
-    _start(cell.device)
+def forms(cell: Cell, shared: bool = False, tuned: bool = False) -> Iterator[tuple[str, Run]]:
+    _start(cell.device, tuned)
     layers = cell.layers()
     for form in candidates(cell, shared):
         yield str(form), Networks(cell, form, layers).train

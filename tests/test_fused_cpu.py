@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import mlpkit
 from mlpkit.engines.fused.cpu import CpuEngine
+from mlpkit.engines.fused.cpu.records import SINGLY
 from mlpkit.engines.fused.cpu.threads import LEAST_BUSY, Threads
 from mlpkit.engines.reference import ReferenceEngine
 from mlpkit.engines.span import MOMENTS, Examples, Recipe, Rows, Span
@@ -213,7 +214,7 @@ def test_a_pair_gives_the_bits_of_one_thread(build, index, optimizer, batch_size
     possible = engine.training.pair_gain > 0
     engine.training.pair_gain *= 100
     same_bits(outcome(engine, span), alone)
-    assert any(pairs) == possible == (index > 0 or not engine.training.job["looking_ahead"])
+    assert any(pairs) == possible == (index > 0 or engine.training.job["online"] == SINGLY)
 
 
 def test_one_thread_starts_again_after_a_pair_gives_up_and_pairs_rest_ever_longer(

@@ -15,7 +15,7 @@ from numba.core import event
 from mlpkit.engines import chance
 from mlpkit.engines.fused import rules
 from mlpkit.engines.fused.cpu import lookahead, moving, online, passes, tailoring, team, updates
-from mlpkit.engines.fused.cpu.records import GATHER, GRADIENT, REACH, WINDOW, job_type, layer_type
+from mlpkit.engines.fused.cpu.records import AHEAD, GATHER, GRADIENT, REACH, WINDOW, job_type, layer_type
 from mlpkit.engines.fused.cpu.staging import staged
 from mlpkit.engines.fused.cpu.values import REGISTERS, VECTOR_BYTES
 
@@ -60,7 +60,7 @@ def _define(version: str) -> Callable[..., None]:
                 job.power1 = job.exact_momentum ** float(job.step)
                 job.power2 = job.exact_beta2 ** float(job.step)
                 job.step += (job.count + job.batch_size - 1) // job.batch_size
-            if job.looking_ahead:
+            if job.online == AHEAD:
                 lookahead.prepare(job)
             job.loss = job.right = job.position = job.rows = job.batch_end = job.window_end = 0
 

@@ -14,10 +14,13 @@ from mlpkit.engines import chance
 from mlpkit.engines.estimates import halving_gain, largest_team, layer_to_halve, row_seconds, tailoring_saving
 from mlpkit.engines.fused.cpu.records import (
     ADAM,
+    AHEAD,
     COLUMNS,
     GAUSSIAN,
+    IN_TWOS,
     REACH,
     SGD,
+    SINGLY,
     SLAB,
     SOON,
     WINDOW,
@@ -25,7 +28,7 @@ from mlpkit.engines.fused.cpu.records import (
     layer_type,
 )
 from mlpkit.engines.fused.cpu.team import APART
-from mlpkit.engines.fused.cpu.values import VECTOR_BYTES
+from mlpkit.engines.fused.cpu.values import REGISTERS, VECTOR_BYTES
 from mlpkit.engines.fused.rules import KINDS
 from mlpkit.engines.memory import LINE, aligned
 from mlpkit.engines.span import Recipe
@@ -36,6 +39,7 @@ from mlpkit.networks.network import cut
 TILE_BYTES, CHUNK_BYTES = 2**21, 2**17
 NEAR_BYTES, CACHED_BYTES = 2**18, 2**24  # More than this is not in a core's own cache, or in any.
 SCORING_TILE = 48
+SHORTEST_IN_TWOS = 256 if REGISTERS == 32 else np.inf  # Inputs. With fewer registers, two steps gain nothing.
 ABREAST = (
     1500  # Weights of an online member whose step is mostly waiting, and two of which fit the nearest cache.
 )
@@ -88,11 +92,11 @@ class Layout:
         self.row_saving = tailoring_saving(population.sizes, batch_size, optimizer)
         # Whether to take two members at a time. Skipping zeros would branch on each one's rows.
         self.abreast = (
-            bool(job["run"]) and population.size <= ABREAST and not (job["looking_ahead"] or sparse)
+            bool(job["run"]) and population.size <= ABREAST and job["online"] == SINGLY and not sparse
         )
         self.most_parts = 1 if job["run"] else largest_team(population.sizes, batch_size, tile, optimizer)
         self.pair_gain = self._halve(population.sizes, recipe, side) if learning else 0.0
-        inputs, broadcast = layers[0], layers["transposed"][1] and not job["looking_ahead"]
+        inputs, broadcast = layers[0], layers["transposed"][1] and job["online"] != AHEAD
         self.reads_x_in_vectors = not broadcast or inputs["drop_below"]
         job["in_place"] = inputs["units"] == inputs["length"] or not self.reads_x_in_vectors
         self._place()
@@ -158,7 +162,9 @@ class Layout:
         """`lookahead` needs a `linear` step. Longer runs visit the weights less often, but need more products."""
         job, fan_in, units = self.job[0], int(inputs["units"]), int(first["units"])
         # Single updates of few weights are as quick, and so are those of a few long rows.
-        job["looking_ahead"] = ahead = linear and min(fan_in, 2 * units) > 16 and fan_in * units > 2048
+        ahead = linear and min(fan_in, 2 * units) > 16 and fan_in * units > 2048
+        in_twos = linear and not first["transposed"] and fan_in >= SHORTEST_IN_TWOS
+        job["online"] = AHEAD if ahead else IN_TWOS if in_twos else SINGLY
         run = 48 if not ahead else 12 if min(fan_in, units) < 24 else 24
         job["run"], job["tile"] = run, run + 1  # The last step leaves its sums in a row of their own.
 
@@ -174,7 +180,7 @@ class Layout:
             job["paired"], layer["first"] = True, side * half
             layer["units"] = layer["half"] = (half, layer["whole"] - half)[side]
             layer["length"] = self._padded(layer["units"])
-        if job["looking_ahead"] and not index:  # A run's products of its examples span all the inputs.
+        if job["online"] != SINGLY and not index:  # A run's products of its examples span all the inputs.
             return 0
         return halving_gain(sizes, index, recipe.batch_size, recipe.optimizer)
 
@@ -190,8 +196,13 @@ class Layout:
         job["bulky"] = 2 * self.used > NEAR_BYTES
         if job["learning"]:
             self.used *= REACH + int(job["fields"])
-        if job["looking_ahead"]:
+        if job["online"] == AHEAD:
             self._place_runs(int(job["run"]), layers[0], layers[1])
+        if job["online"] == IN_TWOS:
+            for name in ("by_weights", "overlaps", "past"):
+                job[name] = self._matrix(
+                    2, layers["length"][1] + self.lanes
+                )  # Sums are stored in whole vectors.
         if layers["sparse"][1]:
             job["lists"] = self._matrix(layers["units"][0], SLAB + 1)
         for index, layer in enumerate(layers):

@@ -2,8 +2,20 @@
 
 from functools import partial
 
-from mlpkit.engines.fused.cpu import halves, lookahead, moving, outputs, passes, sparse, steps, units, updates
-from mlpkit.engines.fused.cpu.staging import Record, either, loop, subroutine, unrolled, when
+from mlpkit.engines.fused.cpu import (
+    halves,
+    lookahead,
+    moving,
+    outputs,
+    passes,
+    sparse,
+    steps,
+    twos,
+    units,
+    updates,
+)
+from mlpkit.engines.fused.cpu.records import AHEAD, IN_TWOS, SINGLY
+from mlpkit.engines.fused.cpu.staging import Record, cases, either, loop, subroutine, unrolled, when
 from mlpkit.engines.fused.cpu.values import Address, Value, minimum, value
 
 
@@ -12,8 +24,8 @@ def present(job: Record, inputs: Record, order: Address) -> None:
     order, rows, last = order + job.at, job.rows, inputs + job.depth
     moving.fetch(job, inputs, order, rows)
     units.drop(job, inputs, job.position, rows)
-    for ahead in either(job.looking_ahead != 0):
-        (_run_ahead if ahead else _run)(job, inputs, order, rows)
+    for way in cases(job.online, (SINGLY, IN_TWOS, AHEAD)):
+        {SINGLY: _run, IN_TWOS: _run_in_twos, AHEAD: _run_ahead}[way](job, inputs, order, rows)
     last.values, last.kept = last.values + -rows, last.kept + -rows
     outputs.tally(job, last, order, rows)
 
@@ -33,6 +45,20 @@ def _run(job: Record, inputs: Record, order: Address, rows: Value) -> None:
             inputs.passed = x + following
             passes.weigh(job, inputs, first.weights, first.values, order + following, 1)
             inputs.passed = x
+
+
+@subroutine
+def _run_in_twos(job: Record, inputs: Record, order: Address, rows: Value) -> None:
+    first, x = inputs + 1, inputs.passed
+    twos.visit(job, inputs, x, 0, x)
+    for t in loop(rows):
+        twos.weigh(job, first, (t & 1) != 0)
+        _learn_above(job, inputs, order + t, job.position + t)
+        lookahead.remember(job, first, t & 1)
+        for _ in when((t & 1) != 0):
+            twos.visit(job, inputs, x + (t - 1), 2, x + minimum(t + 1, rows - 1))
+    for _ in when((rows & 1) != 0):
+        twos.visit(job, inputs, x + (rows - 1), 1, x)
 
 
 @subroutine

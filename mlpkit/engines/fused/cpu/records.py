@@ -7,6 +7,9 @@ import numpy as np
 from mlpkit.engines.fused.rules import KINDS
 
 SGD, ADAM, GATHER = range(3)  # What becomes of a tile's gradient. GATHER keeps it for the batch's next tile.
+SINGLY, IN_TWOS, AHEAD = range(
+    3
+)  # How `online` learning visits the first layer: `steps`, `twos` or `lookahead`.
 GRADIENT = 3  # The plane that GATHER fills.
 REACH = 4  # With receptive fields, this plane is 1 where a weight exists.
 GAUSSIAN = len(KINDS)
@@ -21,7 +24,7 @@ BY_ROW = ("values", "deltas", "kept", "passed", "outbox", "inbox")
 # What the layout settles, and the kernel only reads.
 _SIZES = "depth plane tile chunk parts run batch_size usual_rows most_unshuffled"
 _CHOICES = "optimizer cross_entropy classifying learning weighted fields penalised"
-_WAYS = "far remote bulky in_place paired looking_ahead"
+_WAYS = "far remote bulky in_place paired online"
 _SHAPE, _DROPOUT = "units length whole first half transposed sparse activation", "index drop_below"
 FIXED = {*f"{_SIZES} {_CHOICES} {_WAYS} {_SHAPE} {_DROPOUT}".split()}
 

@@ -28,6 +28,7 @@ from mlpkit.engines.fused.cpu.values import VECTOR_BYTES, Address, Matrix, Unfus
 
 # Given a place and its gradient, it gives what it stores there. The moments lie one and two planes on.
 Step = Callable[[Address, Value], Value]
+Start = Callable[[Value, Value], Value]  # Given weights and their momenta, what SGD sums the gradient onto.
 SHAPES: dict[str, Shapes] = {
     "weights": BLOCKS,
     "sparse": ROWS,
@@ -68,9 +69,9 @@ def update(
                         prefetch(*following, (2 * plane,))
         block = new_block(height, width)
         for _ in when(action == SGD):
-            for start in _sgd_starts(job, decays):
+            for start in sgd_starts(job, decays):
                 for place, gradient in cells(weights + i, j, block):
-                    gradient.set(start(place))
+                    gradient.set(_start_at(plane, start, place))
         shown = sparse.rows_with(job, i) if kind == "sparse" else terms(depth, height, width)
         multiply(down(a, i), height, b, j, width, shown, _term(kind, weights + i, height, j, width), block)
         for _ in when(carried != 0):  # Last, or each small term would be rounded beside a long batch's total.
@@ -110,24 +111,27 @@ def single_steps(job: Record, decays: bool) -> Iterator[tuple[int, Step]]:
         if optimizer == ADAM:
             yield ADAM, finish
             continue
-        for start in _sgd_starts(job, decays):
-            yield SGD, partial(_both, start, finish)
+        for start in sgd_starts(job, decays):
+            yield SGD, partial(_both, partial(_start_at, job.plane, start), finish)
 
 
 def _both(start: Callable[[Address], Value], finish: Step, place: Address, g: Value) -> Value:
     return finish(place, start(place) + g)
 
 
-def _sgd_starts(job: Record, decays: bool) -> Iterator[Callable[[Address], Value]]:
-    """What the gradient at a place is summed onto, in a branch with a penalty and one without."""
-    plane, momentum, penalty = job.plane, job.momentum, job.penalty
-
-    def start(penalised: bool, place: Address) -> Value:
-        m = (place + plane).load(now.lanes)
-        return rules.sgd_start(place.load(now.lanes), m, momentum, penalty) if penalised else momentum * m
-
+def sgd_starts(job: Record, decays: bool) -> Iterator[Start]:
+    """A branch with a penalty and one without. For a member whose penalty is 0, they give the same bits."""
+    momentum, penalty = job.momentum, job.penalty
     for penalised in either(job.penalised != 0) if decays else [False]:
-        yield partial(start, penalised)
+        yield (
+            (lambda w, m: rules.sgd_start(w, m, momentum, penalty))
+            if penalised
+            else (lambda w, m: momentum * m)
+        )
+
+
+def _start_at(plane: Value, start: Start, place: Address) -> Value:
+    return start(place.load(now.lanes), (place + plane).load(now.lanes))
 
 
 def _finishing(job: Record, action: int, decays: bool) -> Step:
@@ -139,8 +143,8 @@ def _finishing(job: Record, action: int, decays: bool) -> Step:
     rate = job.rate if VECTOR_BYTES == 64 else Unfused(job.rate.ir)
 
     def sgd(place: Address, m: Value) -> Value:
-        place[0] = w = rules.sgd_step(place.load(now.lanes), m, rate)
-        place[plane] = m
+        w = rules.sgd_step(place.load(now.lanes), m, rate)
+        place[plane], place[0] = m, w
         return w
 
     def adam(place: Address, g: Value) -> Value:

@@ -40,6 +40,7 @@ CONTENDERS = (
     Contender("auto", "mlpkit_fit", {"engine": "auto"}, peer=False, longer=lambda cell: 5),
     *(Contender(e, "mlpkit_fit", {"engine": e}, peer=False, longer=lambda c: 5, probe=True) for e in ENGINES),
     Contender("jax", "jax_scan"),
+    Contender("jax-tuned", "jax_scan", {"tuned": True}),
     Contender("torch", "stacked_torch", probe=True),
     Contender("fann", "fann", probe=True),
     Contender("scikit-learn", "scikit_learn", single=True, probe=True),

@@ -1,5 +1,6 @@
 """Plans a population's work, and chooses how the cores share it."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from mlpkit.networks import MLP, Population
 
 MOST_ALIGNED = 2**26  # Bytes of x worth copying so that no vector straddles two cache lines.
 SHORTEST_SHARED = 0.02  # Seconds. Threads take some ms to find cores, which PyTorch's are slow to give up.
+SHORTEST_RACED = 0.3  # Seconds. In less, a pair is not timed against one thread.
 LONGEST_REST = 16  # Calls.
 
 
@@ -31,6 +33,7 @@ class CpuEngine:
         if population.reach is not None:
             self.reach = population.connected(examples.x.new_ones(population.size))
         self.resting, self.next_rest = 0, 1  # Calls with one thread a member, after too few cores were free.
+        self.pace = 0.0  # One thread's time over its estimate, once that is known.
         self.kernel = compiled(x.dtype)
         index = sparse.index(x) if isinstance(population.template, MLP) and not recipe.augmented else None
         self.examples += index or ()
@@ -91,13 +94,16 @@ class CpuEngine:
         )
         cores, seconds = torch.get_num_threads(), epochs * work.counts.max() * layout.row_seconds
         each = cores // max(len(weights), 1) if seconds >= SHORTEST_SHARED else 1
-        if each < 2 or not self._shared(layout, work, each):
-            threads = Threads(self.kernel, self.examples, work)
-            threads.add_teams(layout, max(1, min(cores, len(weights))), 1)
-            threads.run()
+        if each < 2 or not self._shared(layout, work, each, seconds):
+            self._apart(layout, work).run()
         return scores
 
-    def _shared(self, layout: Layout, work: Work, cores: int) -> bool:
+    def _apart(self, layout: Layout, work: Work, brief: bool = False) -> Threads:
+        threads = Threads(self.kernel, self.examples, work, brief)
+        threads.add_teams(layout, max(1, min(torch.get_num_threads(), len(work.weights))), 1)
+        return threads
+
+    def _shared(self, layout: Layout, work: Work, cores: int, seconds: float) -> bool:
         """Try to do the work with up to that many cores on each member. If this says no, nothing has changed."""
         paired = OWN_CLOCKS and layout.pair_gain >= max(WORTH_A_CORE, team_gain(cores, layout.most_parts))
         if not paired and layout.most_parts < 2:
@@ -105,19 +111,28 @@ class CpuEngine:
         if self.resting:
             self.resting -= 1
             return False
-        threads = Threads(self.kernel, self.examples, work)
+        changing = [work.weights, work.moments, work.steps] if layout.job["learning"] else []
+        before = [array.copy() for array in changing]
+
+        def undo() -> None:
+            for array, copy in zip(changing, before, strict=True):
+                array[:] = copy
+
+        threads, rival = Threads(self.kernel, self.examples, work), math.inf
+        if paired and seconds >= SHORTEST_RACED:
+            if not self.pace:
+                self.pace = self._apart(layout, work, brief=True).sample() / seconds
+                undo()
+            rival = self.pace * seconds
         if paired:
             threads.add_pairs(self.sides)
         else:
             threads.add_teams(layout, len(work.weights), min(cores, layout.most_parts))
-        changing = [work.weights, work.moments, work.steps] if layout.job["learning"] else []
-        before = [array.copy() for array in changing]
-        if threads.run():
+        if threads.run(rival):
             self.next_rest = 1
             return True
         self.resting, self.next_rest = self.next_rest, min(2 * self.next_rest, LONGEST_REST)
-        for array, copy in zip(changing, before, strict=True):
-            array[:] = copy
+        undo()
         return False
 
 

@@ -98,21 +98,22 @@ def _define(version: str) -> Callable[..., None]:
         if part:
             passes.assist(one, layers[0, 0], order[0], part)
             return
-        while not stopped(one) and min(one.member, other.member) < members:
+        while not stopped(one) and not (one.finished and other.finished):
             for n in range(len(jobs)):
                 job, inputs = jobs[n], layers[n, 0]
                 job.position += job.rows
                 job.rows = 0
-                while job.position == job.count and job.member < members:
+                while job.position == job.count and not job.finished:
                     if job.member >= 0:
                         end_epoch(job, inputs, job.member)
                     if job.member < 0 or job.epoch == epochs:
                         job.member, job.epoch = moving.claim(job, counter), 0
-                        if job.member >= members:
+                        job.finished = job.member >= members
+                        if job.finished:
                             break
                         take_member(job, inputs, memory[n], job.member)
                     begin_epoch(job, job.member)
-                if job.member < members:
+                if not job.finished:
                     next_tile(job, order[n])
             if one.tailored and one.rows == other.rows == one.usual_rows:
                 tailoring.present(

@@ -50,7 +50,7 @@ def job_type(real: np.dtype) -> np.dtype:
         fixed=(np.int64, f"{_SIZES} {_CHOICES} {_WAYS}"),
         code=(np.int64, "tailored"),
         exact=(np.float64, "exact_rate exact_momentum exact_beta2 epsilon power1 power2"),
-        progress=(np.int64, "member count step epoch batch_end window window_end"),
+        progress=(np.int64, "member finished count step epoch batch_end window window_end"),
         tile=(np.int64, "at position rows in_runs phase action carried swaps"),
         totals=(np.float64, "loss"),
         counts=(np.int64, "right"),

@@ -1,5 +1,6 @@
 """Running the kernel on several threads."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +16,10 @@ from mlpkit.engines.fused.cpu.layout import Layout, Memory, alone, apart
 
 # Threads that share a member give up once they are this many seconds short of that share of their cores.
 GRACE, LEAST_BUSY = 0.02, 0.75
+SAMPLE, MARKS = (
+    0.0015,
+    3,
+)  # A speed is judged from that many marks, which for a sample are these seconds apart.
 # Whether one thread can read another's CPU clock. If not, a crowded process looks like a busy pair.
 OWN_CLOCKS = hasattr(time, "pthread_getcpuclockid")
 
@@ -44,12 +49,17 @@ class _Worker(NamedTuple):
 
 
 class Threads:
-    """The threads of one call. Add them, then `run`."""
+    """The threads of one call. Add them, then `run` them or, if they are to be `brief`, take a `sample`."""
 
-    def __init__(self, kernel: Callable[..., None], examples: Sequence[np.ndarray], work: Work) -> None:
-        self.kernel, self.examples, self.work = kernel, examples, work
+    def __init__(
+        self, kernel: Callable[..., None], examples: Sequence[np.ndarray], work: Work, brief: bool = False
+    ) -> None:
+        self.kernel, self.examples, self.work, self.brief = kernel, examples, work, brief
         self.stop = alone(1, np.int64)
         self.workers: list[_Worker] = []
+        self.marks: list[
+            tuple[float, float]
+        ] = []  # Seconds, and the share of the work that was done by then.
         self.codes: list[tailoring.Code] = []  # Kept until the threads are done with them.
 
     def add_teams(self, layout: Layout, teams: int, parts: int) -> None:
@@ -73,7 +83,7 @@ class Threads:
         job["penalised"] = self.work.settings[:, 1:2].any()
         held, code = 1 + (layout.abreast and members >= 2 * teams), tailoring.Code()
         if parts == 1 and job["usual_rows"] > 1:
-            code = tailoring.code_for(layout, held, epochs * rows * members / teams)
+            code = tailoring.code_for(layout, held, 0 if self.brief else epochs * rows * members / teams)
         self.codes.append(code)
         memories = [
             layout.allocate(self.examples, self.stop, parts, held if code.address else 1)
@@ -83,9 +93,40 @@ class Threads:
             memory.jobs["tailored"] = code.address
         return memories
 
-    def run(self) -> bool:
-        """Whether they finished. Threads that wait for each other need a core each, or they are slower than one."""
-        sharing = any(worker.part or worker.memory.jobs[0]["paired"] for worker in self.workers)
+    def run(self, rival: float = math.inf) -> bool:
+        """Whether they finished. Threads that wait for each other need a core each, or they are slower than one.
+
+        So they are on cores that lie far apart, which shows beside the `rival` seconds that one would take.
+        """
+        if not any(worker.part or worker.memory.jobs[0]["paired"] for worker in self.workers):
+            return self._run(None, lambda seconds, busy: False)
+
+        def beaten(seconds: float, busy: float) -> bool:
+            slower = len(self.marks) >= MARKS and rival < self._pace() * (1 - self.marks[-1][1]) < math.inf
+            return slower or busy + GRACE < LEAST_BUSY * seconds
+
+        return self._run(GRACE, beaten)
+
+    def sample(self) -> float:
+        """The seconds that they would take, judged from the first few ms."""
+        finished = self._run(SAMPLE, lambda seconds, busy: len(self.marks) >= MARKS)
+        return math.inf if finished else self._pace()
+
+    def _pace(self) -> float:
+        """Seconds for the whole work, at the speed since the first mark. The start is slower."""
+        seconds, done = np.subtract(self.marks[-1], self.marks[0])
+        return seconds / done if done > 0 else math.inf
+
+    def _done(self) -> float:
+        """With a member a team: the share of its work that the slowest has done."""
+        jobs, epochs = [worker.memory.jobs[0] for worker in self.workers], self.work.scores.shape[1]
+        return min(
+            job["finished"] or (job["epoch"] + job["position"] / max(job["count"], 1)) / epochs
+            for job in jobs
+        )
+
+    def _run(self, pause: float | None, enough: Callable[[float, float], bool]) -> bool:
+        """After each `pause`, `enough` is told the seconds that have passed, and that a thread has run."""
         clocks: dict[int, Callable[[], float]] = {}
 
         def work(number: int) -> None:
@@ -98,13 +139,13 @@ class Threads:
                 started = time.perf_counter()
                 going = {pool.submit(work, number): number for number in range(len(self.workers))}
                 while going:
-                    for future in wait(going, GRACE if sharing else None, FIRST_EXCEPTION).done:
+                    for future in wait(going, pause, FIRST_EXCEPTION).done:
                         future.result()
                         del going[future]
-                    if sharing and going:
-                        busy = sum(clocks[n]() for n in going.values() if n in clocks) / len(going)
-                        if busy + GRACE < LEAST_BUSY * (time.perf_counter() - started):
-                            return False
+                    busy = [clocks[n]() for n in going.values() if n in clocks]
+                    self.marks.append((seconds := time.perf_counter() - started, self._done()))
+                    if going and enough(seconds, sum(busy) / len(going)):
+                        return False
                 return True
             finally:
                 self.stop[0] = 1

@@ -12,100 +12,16 @@ from pathlib import Path
 
 import pytest
 import torch
+from spans import HALVED, NETWORKS, check, job, outcome, pairs, part, same_bits, threads  # noqa: F401
 from threadpoolctl import threadpool_limits
 
 import mlpkit
 from mlpkit.engines.fused.cpu import CpuEngine
-from mlpkit.engines.fused.cpu.records import SINGLY
+from mlpkit.engines.fused.cpu.records import IN_TWOS, SINGLY
 from mlpkit.engines.fused.cpu.threads import LEAST_BUSY, Threads
 from mlpkit.engines.reference import ReferenceEngine
-from mlpkit.engines.span import MOMENTS, Examples, Recipe, Rows, Span
-from mlpkit.networks import MLP, RBF, Population
-from mlpkit.networks.fields import tiles
-
-
-def job(
-    network, loss="sse", optimizer="sgd", batch_size=1, *, rows=41, members=2, epochs=2, dtype=torch.float64
-):
-    """An engine's arguments and a span. Each member has weights and rows of its own."""
-    generator = torch.Generator().manual_seed(0)
-
-    def uniform(*shape):
-        return torch.rand(*shape, generator=generator, dtype=dtype)
-
-    population = Population([network.to(dtype)])
-    inputs, outputs = network.sizes[0], network.sizes[-1]
-    labels = torch.randint(max(outputs, 2), (rows,), generator=generator, dtype=torch.int32)
-    x = (uniform(rows, inputs) - 0.5) * (inputs**-0.5 if isinstance(network, RBF) else 1)
-    examples = Examples(x, uniform(rows, outputs), uniform(rows) + 0.5, labels)
-    table = torch.stack([torch.randperm(rows, generator=generator) for _ in range(members)]).int()
-    chosen = torch.arange(members, dtype=torch.int32)
-    span = Span(
-        weights=population.connected(uniform(members, population.size) - 0.5) * 0.4,
-        moments=population.connected(uniform(members, MOMENTS[optimizer], population.size)) * 0.01,
-        steps=chosen.long() + 3,
-        rows=Rows(table, rows - chosen, chosen),
-        keys=torch.randint(2**31, (members, epochs), generator=generator, dtype=torch.int32),
-        rates=(uniform(members, epochs) + 1) * 0.002,
-        momentum=uniform(members) * 0.9,
-        penalty=uniform(members) * 0.1 * (chosen % 3 != 1),  # The kernel has a way of its own for none.
-        decay=uniform(members) * 0.1,
-        history=torch.zeros(members, epochs, population.size, dtype=dtype),
-    )
-    return (population, Recipe(network.output, loss, optimizer, batch_size), examples), span
-
-
-def part(span, members=slice(None), epochs=slice(None)):
-    """A copy of some members and epochs of a span."""
-    fields = {name: t[members].clone() for name, t in vars(span).items() if torch.is_tensor(t)}
-    fields |= {name: fields[name][:, epochs] for name in ("keys", "rates", "history")}
-    return dataclasses.replace(span, rows=span.rows.of(members), **fields)
-
-
-def outcome(engine, span):
-    span = part(span)
-    scores = engine.train(span)
-    return (
-        span.weights,
-        span.moments,
-        span.steps,
-        span.history,
-        scores,
-        engine.score(span.weights, span.rows, {}),
-    )
-
-
-NETWORKS = [
-    (lambda: MLP([1, 1]), "cross_entropy"),
-    (lambda: MLP([2, 33, 10]), "sse"),
-    (lambda: MLP([131, 3, 4], "tanh", "softmax"), "sse"),
-    (lambda: MLP([70, 61, 5, 19], "relu", "softmax", dropout=0.3, input_dropout=0.2), "cross_entropy"),
-    (lambda: MLP([203, 30, 1], "tanh", "linear", dropout=0.5), "sse"),
-    (lambda: MLP([128, 64, 128, 7], "sigmoid", "tanh"), "sse"),
-    (lambda: MLP([97, 45], output="sigmoid", input_dropout=0.1), "cross_entropy"),
-    (lambda: MLP([704, 3, 2], "tanh", dropout=0.1), "sse"),
-    (lambda: MLP([40, 9, 3], fields=tiles((5, 8), (2, 3))), "sse"),
-    (lambda: RBF([2, 37, 3]), "sse"),
-    (lambda: RBF([29, 5, 11], "softmax"), "cross_entropy"),
-]
-
-
-def check(arguments, span, tolerance):
-    found, wanted = outcome(CpuEngine(*arguments), span), outcome(ReferenceEngine(*arguments), span)
-    torch.testing.assert_close(found, wanted, atol=tolerance, rtol=tolerance)
-
-
-def same_bits(found, wanted):
-    torch.testing.assert_close(found, wanted, atol=0, rtol=0)
-
-
-@pytest.fixture
-def threads(monkeypatch):
-    monkeypatch.setattr("mlpkit.engines.fused.cpu.threads.LEAST_BUSY", 0)  # Keep teams on a crowded machine.
-    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.SHORTEST_SHARED", 0)
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
+from mlpkit.engines.span import MOMENTS, Examples, Rows
+from mlpkit.networks import MLP, RBF
 
 
 @pytest.fixture(autouse=True)
@@ -129,6 +45,16 @@ def test_every_block_shape_and_tiling_matches_the_reference(
 def test_an_epoch_longer_than_the_window_of_shuffled_rows(inputs, batch_size):
     network = MLP([inputs, 33, 2], dropout=0.1)
     check(*job(network, batch_size=batch_size, rows=2100, members=1, epochs=1), 1e-11)
+
+
+@pytest.mark.parametrize("penalty", [0, 0.3])
+@pytest.mark.parametrize(("units", "rows"), [(1, 3), (3, 98), (4, 49), (7, 50)])
+def test_online_learning_in_twos_matches_the_reference(units, rows, penalty, monkeypatch):
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.layout.SHORTEST_IN_TWOS", 256)
+    arguments, span = job(MLP([261, units, 2], "tanh", input_dropout=0.1), rows=rows)
+    span.penalty[:] = penalty
+    assert CpuEngine(*arguments).training.job["online"] == IN_TWOS
+    check(arguments, span, 1e-11)
 
 
 def test_online_learning_without_momentum_after_a_member_that_diverged(threads):
@@ -173,32 +99,6 @@ def test_a_team_gives_the_bits_of_one_thread(build, loss, optimizer, batch_size,
     same_bits(outcome(engine, span), alone)
 
 
-HALVED = [
-    (lambda: MLP([700, 3, 4], "tanh", input_dropout=0.1), 0),
-    (lambda: RBF([405, 7, 3]), 0),
-    (lambda: MLP([81, 121, 10], dropout=0.2), 1),
-    (lambda: MLP([3, 330, 19], "relu", "softmax"), 1),
-    (lambda: MLP([400, 100, 2], fields=tiles((20, 20), (2, 2))), 1),
-    (lambda: RBF([9, 203, 11], "softmax"), 1),
-    (lambda: MLP([70, 33, 301, 40, 2], "tanh", "linear", dropout=0.3), 2),
-    (lambda: MLP([5, 3, 900, 2, 6], "relu"), 2),
-]
-
-
-@pytest.fixture
-def pairs(monkeypatch, threads):
-    """For each call of the kernel, whether its threads were in pairs."""
-    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.OWN_CLOCKS", True)
-    run, calls = Threads.run, []
-
-    def spy(self):
-        calls.append(bool(self.workers[0].memory.jobs["paired"]))
-        return run(self)
-
-    monkeypatch.setattr(Threads, "run", spy)
-    return calls
-
-
 @pytest.mark.parametrize(
     ("optimizer", "batch_size", "rows"), [("sgd", 1, 30), ("adam", 7, 22), ("sgd", 290, 300)]
 )
@@ -226,7 +126,7 @@ def test_one_thread_starts_again_after_a_pair_gives_up_and_pairs_rest_ever_longe
     alone = outcome(engine, span)
     threads(2)
     engine.scoring.most_parts = 1
-    monkeypatch.setattr(Threads, "run", lambda self: run(self) and not pairs[-1])  # At the last moment.
+    monkeypatch.setattr(Threads, "run", lambda *given: run(*given) and not pairs[-1])  # At the last moment.
     same_bits(outcome(engine, span), alone)
     pairs.clear()
     for _ in range(5):
@@ -251,6 +151,24 @@ def test_a_pair_gives_up_if_one_never_runs_though_another_has_finished(threads, 
     pairs.clear()
     same_bits(outcome(engine, span), alone)
     assert pairs[:2] == [True, False]
+
+
+@pytest.mark.parametrize(("rival", "calls"), [(1e-3, [True, False]), (1e3, [True])])
+def test_a_pair_gives_up_if_one_thread_would_be_quicker(rival, calls, threads, pairs, monkeypatch):
+    arguments, span = job(
+        MLP([81, 120, 10]), batch_size=32, rows=4096, members=1, epochs=60, dtype=torch.float32
+    )
+    engine, sample, alone = CpuEngine(*arguments), Threads.sample, part(span)
+    threads(1)
+    engine.train(alone)
+    threads(2)
+    pairs.clear()
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.SHORTEST_RACED", 0)
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.threads.GRACE", 0.002)
+    monkeypatch.setattr(Threads, "sample", lambda self: sample(self) and rival)
+    engine.train(span)
+    same_bits((span.weights, span.moments, span.steps), (alone.weights, alone.moments, alone.steps))
+    assert pairs == calls
 
 
 def test_each_member_gets_a_pair_of_its_own(threads, pairs):

@@ -27,7 +27,7 @@ QUIET = "tensorboard=none report=false"
 
 
 @pytest.fixture(autouse=True)
-def two_cores(in_empty_folder, monkeypatch):  # noqa: F811
+def two_cores(in_empty_folder, monkeypatch):
     Path("scale.txt").write_text("5")
     monkeypatch.setattr(pools, "_cores", lambda: 2)
 

@@ -31,9 +31,9 @@ def logistic(z: Value) -> Value:
     r, power = _reduced(z)
     square = r * r
     series = _fitted(lambda r: (r / np.tanh(r / 2) - 2) / r**2, LOGISTIC_TERMS[now.bits] - 1, squared=True)
-    a = _polynomial(square, series) * square + 2.0
-    above = (a + r) * power
-    return above / (above + (a - r))
+    rest = _polynomial(square, series) * square
+    above = (rest + (2.0 + r)) * power
+    return above / (above + (rest + (2.0 - r)))
 
 
 def _reduced(x: Value) -> tuple[Value, Value]:

@@ -34,17 +34,17 @@ def _define(version: str) -> Callable[..., None]:
     ) -> None:  # fmt: skip
         """Take members until none is left or the signal to stop is set. Scoring is one epoch without learning.
 
-        The thread holds a member for each of its one or two `jobs`. Any `part` but 0 only helps that thread of
+        The thread holds a member for each of its `jobs`. Any `part` but 0 only helps that thread of
         its team.
         """
         version  # noqa: B018 (Numba's cache is keyed by what a function captures.)
         members, epochs = len(weights), scores.shape[1]
 
-        def take_member(job: Any, inputs: Any, own: Array, member: int) -> None:
+        def take_member(job: Any, inputs: Any, reals: Array, member: int) -> None:
             job.count = counts[chosen[member]]
             if job.learning:
                 for at in range(GRADIENT * job.plane):
-                    own[np.uint64(at)] = 0  # The last member may have left NaN in the padding.
+                    reals[np.uint64(at)] = 0  # The last member may have left NaN in the padding.
                 for moment in range(moments.shape[1]):
                     moving.load(job, inputs, 1 + moment, moments[member, moment])
                 momentum, job.penalty, job.step = settings[member, 0], settings[member, 1], steps[member]
@@ -94,15 +94,20 @@ def _define(version: str) -> Callable[..., None]:
             job.action = job.optimizer if end >= job.batch_end else GATHER
             job.at, job.rows = position - job.window, end - position
 
-        one, other, last = jobs[0], jobs[-1], len(jobs) - 1
+        def own(n: int) -> tuple[Any, Any, Array, Array]:
+            n = min(n, len(jobs) - 1)
+            return jobs[n], layers[n, 0], order[n], memory[n]
+
         if part:
-            passes.assist(one, layers[0, 0], order[0], part)
+            passes.assist(jobs[0], layers[0, 0], order[0], part)
             return
-        while not stopped(one) and not (one.finished and other.finished):
+        busy = True
+        while busy and not stopped(jobs[0]):
+            busy, usual = False, True
             for n in range(len(jobs)):
                 job, inputs = jobs[n], layers[n, 0]
                 job.position += job.rows
-                job.rows = 0
+                job.at = job.rows = 0
                 while job.position == job.count and not job.finished:
                     if job.member >= 0:
                         end_epoch(job, inputs, job.member)
@@ -115,10 +120,11 @@ def _define(version: str) -> Callable[..., None]:
                     begin_epoch(job, job.member)
                 if not job.finished:
                     next_tile(job, order[n])
-            if one.tailored and one.rows == other.rows == one.usual_rows:
-                tailoring.present(
-                    one, layers[0, 0], order[0], memory[0], other, layers[last, 0], order[last], memory[last]
-                )
+                    busy, usual = True, usual and job.rows == job.usual_rows
+            if (
+                busy and usual and jobs[0].tailored
+            ):  # A finished job goes through the motions, and nothing reads it.
+                tailoring.present(*(own(0) + own(1) + own(2) + own(3)))
                 continue
             for n in range(len(jobs)):
                 if jobs[n].rows and jobs[n].in_runs:

@@ -40,9 +40,8 @@ TILE_BYTES, CHUNK_BYTES = 2**21, 2**17
 NEAR_BYTES, CACHED_BYTES = 2**18, 2**24  # More than this is not in a core's own cache, or in any.
 SCORING_TILE = 48
 SHORTEST_IN_TWOS = 256 if REGISTERS == 32 else np.inf  # Inputs. With fewer registers, two steps gain nothing.
-ABREAST = (
-    1500  # Weights of an online member whose step is mostly waiting, and two of which fit the nearest cache.
-)
+# For online members of up to so many weights, how many a thread takes at a time. More would outgrow its nearest cache.
+ABREAST = {450: REGISTERS // 8, 1500: 2}
 POINTER = np.dtype(np.uintp).itemsize
 RBF_NAMES = (("centres", "log_widths"), ("weight", "bias"))
 
@@ -90,9 +89,11 @@ class Layout:
         optimizer = recipe.optimizer if learning else None
         self.row_seconds = row_seconds(population.sizes, batch_size, optimizer)
         self.row_saving = tailoring_saving(population.sizes, batch_size, optimizer)
-        # Whether to take two members at a time. Skipping zeros would branch on each one's rows.
-        self.abreast = (
-            bool(job["run"]) and population.size <= ABREAST and job["online"] == SINGLY and not sparse
+        waits = (
+            job["run"] and job["online"] == SINGLY and not sparse
+        )  # Skipping zeros branches on a member's rows.
+        self.abreast = max(
+            [1, *(held for size, held in ABREAST.items() if waits and population.size <= size)]
         )
         self.most_parts = 1 if job["run"] else largest_team(population.sizes, batch_size, tile, optimizer)
         self.pair_gain = self._halve(population.sizes, recipe, side) if learning else 0.0
@@ -105,7 +106,7 @@ class Layout:
         self, examples: Sequence[np.ndarray], stop: np.ndarray, parts: int = 1, held: int = 1
     ) -> Memory:
         """For a team of `parts` threads, which has `held` members at a time."""
-        size = self.used + (held > 1) * ((32 * LINE - self.used) % 4096)
+        size = self.used + (held > 1) * ((11 * LINE - self.used) % 4096)
         reals = alone(held * size // self.real.itemsize, self.real).reshape(held, -1)
         order = alone(held * (WINDOW + SOON + 16), np.int32).reshape(held, -1)
         posts, rows = alone(2 * APART * parts, np.int64), np.array(self.rows, np.uintp)

@@ -52,10 +52,11 @@ def _run_in_twos(job: Record, inputs: Record, order: Address, rows: Value) -> No
     first, x = inputs + 1, inputs.passed
     twos.visit(job, inputs, x, 0, x)
     for t in loop(rows):
-        twos.weigh(job, first, (t & 1) != 0)
+        second = (value(t) & 1) != 0
+        twos.weigh(job, first, second)
         _learn_above(job, inputs, order + t, job.position + t)
         lookahead.remember(job, first, t & 1)
-        for _ in when((t & 1) != 0):
+        for _ in when(second):
             twos.visit(job, inputs, x + (t - 1), 2, x + minimum(t + 1, rows - 1))
     for _ in when((rows & 1) != 0):
         twos.visit(job, inputs, x + (rows - 1), 1, x)

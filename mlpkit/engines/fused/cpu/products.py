@@ -51,7 +51,8 @@ def cover(
     """Blocks over the rows from `first` up to `stop`, a `band` of them at a time: (row, height, column, width)."""
     for top, count in pieces(stop, band, first):
         for j, width in blocks(length, vectors(*shapes), even=True):
-            for i, height in blocks(count, shapes[width // now.lanes], even=True):
+            heights = shapes[min(listed for listed in shapes if listed * now.lanes >= width)]
+            for i, height in blocks(count, heights, even=True):
                 yield top + i, height, j, width
 
 

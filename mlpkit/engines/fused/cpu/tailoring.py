@@ -22,13 +22,13 @@ from mlpkit.engines.fused.cpu.staging import Count, Record, Variable, begin, sta
 from mlpkit.engines.fused.cpu.values import BYTE, INT32, TARGET, Address, Matrix, Value, now, value
 
 NAME = "tailored"
-ARGUMENTS = [name + prime for prime in ("", "'") for name in ("job", "inputs", "order", "memory")]
+ARGUMENTS = [name + "'" * primes for primes in range(4) for name in ("job", "inputs", "order", "memory")]
 SIGNATURE = ir.FunctionType(ir.VoidType(), [BYTE.as_pointer()] * len(ARGUMENTS))
 
 
 @staged
 def present(job: Record, *others: Record | Address) -> None:
-    """Call the code at `job.tailored` with the `ARGUMENTS`. The primed ones are those of a second member."""
+    """Call the code at `job.tailored` with the `ARGUMENTS`. Primed ones are those of further members."""
     function = now.builder.inttoptr(job.tailored.ir, SIGNATURE.as_pointer())
     now.builder.call(function, [Address(one.ir, BYTE).ir for one in (job, *others)])
 
@@ -53,9 +53,7 @@ def code_for(layout: Layout, held: int, rows: float) -> Code:
     code.forgone += rows * layout.row_saving
     if not code.address and code.forgone >= TAILORING_SECONDS * layout.job["depth"][0]:
         with global_compiler_lock:
-            code.engine = code.engine or _compiled(
-                _abreast(_written(layout)) if held > 1 else _written(layout)
-            )
+            code.engine = code.engine or _compiled(_abreast(_written(layout), held))
             code.address = code.engine.get_function_address(NAME)
     return code
 
@@ -144,16 +142,16 @@ def _written(layout: Layout) -> str:
     return str(function.module)
 
 
-def _abreast(text: str) -> str:
-    """Follow each instruction with its like for a second member, which fills the waits of the first.
+def _abreast(text: str, held: int) -> str:
+    """Follow each instruction with its like for each further member, which fills the waits of the first.
 
     Branches are the first member's, so none may depend on a member's own numbers.
     """
 
-    def twice(line: re.Match[str]) -> str:
-        return line[0] + re.sub(r'(%"[^"]+)"', "\\1'\"", line[0])
+    def for_each(line: re.Match[str]) -> str:
+        return "".join(re.sub(r'%"[^"]+', r"\g<0>" + "'" * primes, line[0]) for primes in range(held))
 
-    return re.sub(r"^  (?!br |switch |ret ).*\n", twice, text, flags=re.MULTILINE)
+    return re.sub(r"^  (?!br |switch |ret ).*\n", for_each, text, flags=re.MULTILINE)
 
 
 def _compiled(text: str) -> binding.ExecutionEngine:

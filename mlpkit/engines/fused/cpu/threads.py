@@ -81,7 +81,8 @@ class Threads:
         job, rows, (members, epochs, _) = layout.job[0], self.work.counts.max(), self.work.scores.shape
         job["usual_rows"] = min(job["run"] or job["tile"], rows)
         job["penalised"] = self.work.settings[:, 1:2].any()
-        held, code = 1 + (layout.abreast and members >= 2 * teams), tailoring.Code()
+        each = math.ceil(members / teams)
+        held, code = math.ceil(each / math.ceil(each / layout.abreast)) if each else 1, tailoring.Code()
         if parts == 1 and job["usual_rows"] > 1:
             code = tailoring.code_for(layout, held, 0 if self.brief else epochs * rows * members / teams)
         self.codes.append(code)

@@ -81,7 +81,7 @@ def _activate_back(layer: Record, rows: Count) -> None:
                 for _ in when(dropping):
                     error.set(error.get() * (kept[row] + unit).load(width))
                 delta = rules.back(error.get(), (values[row] + unit).load(width), kind)
-                place.replace(where(live, delta, 0.0))
+                (place.replace if kind == RELU else place.store)(where(live, delta, 0.0))
 
 
 @subroutine

@@ -1,7 +1,8 @@
 """`fit` on the CPU beside stock Lightning, scikit-learn, stacked PyTorch, JAX and, if it is installed, FANN.
 
 mlpkit's time is a whole warm call of `fit`, with set-up and scoring; that of JAX, PyTorch and FANN is the
-training loop alone. Lightning and scikit-learn train one network on one thread, and for several networks are
+training loop alone. No time includes compiling, so mlpkit first runs for as long as it needs to compile for the
+shape. `jax-tuned` has XLA's flags set for a CPU. Lightning and scikit-learn train one network on one thread, and for several networks are
 credited with a perfect share among the cores. `jax-shared` shows all networks one order of the rows, which is
 an easier job, so it does not count as a peer.
 """
@@ -13,7 +14,7 @@ from itertools import product
 from statistics import geometric_mean
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.cells import BATCHES, SHAPES, Cell, cores
 from benchmarks.race import BEST, Contender, Heat, arguments, heats, mean_ratio, ratios, text
@@ -99,6 +100,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = grid_arguments(__doc__, CONTENDERS, members=(1, 64)).parse_args(argv)
     print_setting("cpu", ("numba", "torch", "lightning", "scikit-learn", "jax"))
     sgemm = sgemm_rate()
+    kernels = {
+        pool.get("architecture") or pool["internal_api"]
+        for pool in threadpool_info()
+        if pool["user_api"] == "blas"
+    }
+    print(
+        f"NumPy's BLAS runs its {', '.join(kernels)} kernels. OPENBLAS_CORETYPE, if set, can slow it and lower the bar."
+    )
     print(f"sgemm reaches {sgemm:.0f} GFLOP/s on all the cores. mlpkit's rate counts matrix products alone.")
     print("Memory is what training adds to its process at the peak.")
 

@@ -41,7 +41,8 @@ NEAR_BYTES, CACHED_BYTES = 2**18, 2**24  # More than this is not in a core's own
 SCORING_TILE = 48
 SHORTEST_IN_TWOS = 256 if REGISTERS == 32 else np.inf  # Inputs. With fewer registers, two steps gain nothing.
 # For online members of up to so many weights, how many a thread takes at a time. More would outgrow its nearest cache.
-ABREAST = {450: REGISTERS // 8, 1500: 2}
+ABREAST = (450, REGISTERS // 8), (1500, 2)
+PAGE = 4096  # Addresses whole pages apart collide in the cache.
 POINTER = np.dtype(np.uintp).itemsize
 RBF_NAMES = (("centres", "log_widths"), ("weight", "bias"))
 
@@ -89,12 +90,9 @@ class Layout:
         optimizer = recipe.optimizer if learning else None
         self.row_seconds = row_seconds(population.sizes, batch_size, optimizer)
         self.row_saving = tailoring_saving(population.sizes, batch_size, optimizer)
-        waits = (
-            job["run"] and job["online"] == SINGLY and not sparse
-        )  # Skipping zeros branches on a member's rows.
-        self.abreast = max(
-            [1, *(held for size, held in ABREAST.items() if waits and population.size <= size)]
-        )
+        self.abreast = 1
+        if job["run"] and job["online"] == SINGLY and not sparse:  # Skipping zeros branches on the rows.
+            self.abreast = next((held for size, held in ABREAST if population.size <= size), 1)
         self.most_parts = 1 if job["run"] else largest_team(population.sizes, batch_size, tile, optimizer)
         self.pair_gain = self._halve(population.sizes, recipe, side) if learning else 0.0
         inputs, broadcast = layers[0], layers["transposed"][1] and job["online"] != AHEAD
@@ -106,7 +104,7 @@ class Layout:
         self, examples: Sequence[np.ndarray], stop: np.ndarray, parts: int = 1, held: int = 1
     ) -> Memory:
         """For a team of `parts` threads, which has `held` members at a time."""
-        size = self.used + (held > 1) * ((11 * LINE - self.used) % 4096)
+        size = self.used + (11 * LINE - self.used) % PAGE
         reals = alone(held * size // self.real.itemsize, self.real).reshape(held, -1)
         order = alone(held * (WINDOW + SOON + 16), np.int32).reshape(held, -1)
         posts, rows = alone(2 * APART * parts, np.int64), np.array(self.rows, np.uintp)
@@ -192,18 +190,16 @@ class Layout:
             down, across = (below, layer) if layer["transposed"] else (layer, below)
             layer["weights"] = self._matrix(down["units"], across["length"])
             layer["biases"] = self._matrix(1, layer["length"])
-        self.used += (21 * LINE - self.used) % 4096  # Addresses whole pages apart collide in the cache.
+        self.used += (21 * LINE - self.used) % PAGE
         job["plane"] = self.used // self.real.itemsize
         job["bulky"] = 2 * self.used > NEAR_BYTES
         if job["learning"]:
             self.used *= REACH + int(job["fields"])
         if job["online"] == AHEAD:
             self._place_runs(int(job["run"]), layers[0], layers[1])
-        if job["online"] == IN_TWOS:
+        if job["online"] == IN_TWOS:  # With room for a whole vector of sums at any unit.
             for name in ("by_weights", "overlaps", "past"):
-                job[name] = self._matrix(
-                    2, layers["length"][1] + self.lanes
-                )  # Sums are stored in whole vectors.
+                job[name] = self._matrix(2, layers["length"][1] + self.lanes)
         if layers["sparse"][1]:
             job["lists"] = self._matrix(layers["units"][0], SLAB + 1)
         for index, layer in enumerate(layers):

@@ -74,12 +74,9 @@ def judge(job: Record, layer: Record, order: Address, rows: Count) -> None:
                     z = joined([(one.nets + unit).load(width) + bias for one in own])
                     target = joined([(one.targets + unit).load_where(live) for one in own])
                     weight, y = joined([one.weight.spread(width) for one in own]), rules.activate(z, kind)
-                    loss = (
-                        rules.binary_cross_entropy(z, target)
-                        if entropy
-                        else (y - target) * (y - target) * 0.5
-                    )
-                    error = (y - target) * (weight * share)
+                    miss = y - target
+                    loss = rules.binary_cross_entropy(z, target) if entropy else 0.5 * miss * miss
+                    error = miss * (weight * share)
                     scatter(values, some, unit, z, live)
                     scatter(kept, some, unit, loss * weight, live)
                     scatter(deltas, some, unit, error if entropy else rules.back(error, y, kind), live)

@@ -153,9 +153,8 @@ def dot_product(
     `first` is where a vector begins, and so is `stop` unless only padding follows it.
     """
     single = isinstance(rows, int)
-    for j, width in (
-        strips(count, 1, *(max(n, now.lanes) for n in ONE_ROW)) if single else blocks(count, LONG_SIDE)
-    ):
+    whole_vectors = (max(sums, now.lanes) for sums in ONE_ROW)
+    for j, width in strips(count, 1, *whole_vectors) if single else blocks(count, LONG_SIDE):
         rights = [b[j + column] for column in range(width)]
         for i, height in blocks(rows, SHORT_SIDE, even=True):
             lefts = [a[i + row] for row in range(height)]
@@ -183,9 +182,8 @@ def store_sums(places: list[Address], sums: list[list[Variable]], whole: bool) -
     for first in range(0, len(groups), now.lanes // width):
         some = groups[first : first + now.lanes // width]
         parts = [part for _, own in some[:-1] for part in (own * width)[:width]] + some[-1][1]
-        for (place, _), total in zip(
-            some, fold_each(parts, Value.__add__).split(now.lanes // width), strict=False
-        ):
+        totals = fold_each(parts, Value.__add__).split(now.lanes // width)
+        for (place, _), total in zip(some, totals, strict=False):
             place.store(total)
 
 

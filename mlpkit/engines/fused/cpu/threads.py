@@ -16,10 +16,8 @@ from mlpkit.engines.fused.cpu.layout import Layout, Memory, alone, apart
 
 # Threads that share a member give up once they are this many seconds short of that share of their cores.
 GRACE, LEAST_BUSY = 0.02, 0.75
-SAMPLE, MARKS = (
-    0.0015,
-    3,
-)  # A speed is judged from that many marks, which for a sample are these seconds apart.
+# A speed is judged from that many marks, which for a sample are these seconds apart.
+MARKS, SAMPLE = 3, 0.0015
 # Whether one thread can read another's CPU clock. If not, a crowded process looks like a busy pair.
 OWN_CLOCKS = hasattr(time, "pthread_getcpuclockid")
 
@@ -57,9 +55,7 @@ class Threads:
         self.kernel, self.examples, self.work, self.brief = kernel, examples, work, brief
         self.stop = alone(1, np.int64)
         self.workers: list[_Worker] = []
-        self.marks: list[
-            tuple[float, float]
-        ] = []  # Seconds, and the share of the work that was done by then.
+        self.marks: list[tuple[float, float]] = []  # Seconds, and the share done by then.
         self.codes: list[tailoring.Code] = []  # Kept until the threads are done with them.
 
     def add_teams(self, layout: Layout, teams: int, parts: int) -> None:
@@ -81,15 +77,13 @@ class Threads:
         job, rows, (members, epochs, _) = layout.job[0], self.work.counts.max(), self.work.scores.shape
         job["usual_rows"] = min(job["run"] or job["tile"], rows)
         job["penalised"] = self.work.settings[:, 1:2].any()
-        each = math.ceil(members / teams)
-        held, code = math.ceil(each / math.ceil(each / layout.abreast)) if each else 1, tailoring.Code()
-        if parts == 1 and job["usual_rows"] > 1:
+        rounds = math.ceil(members / teams / layout.abreast) or 1
+        held, code = math.ceil(members / teams / rounds), tailoring.Code()
+        if parts == 1 and members and job["usual_rows"] > 1:
             code = tailoring.code_for(layout, held, 0 if self.brief else epochs * rows * members / teams)
         self.codes.append(code)
-        memories = [
-            layout.allocate(self.examples, self.stop, parts, held if code.address else 1)
-            for _ in range(teams)
-        ]
+        held = held if code.address else 1
+        memories = [layout.allocate(self.examples, self.stop, parts, held) for _ in range(teams)]
         for memory in memories:
             memory.jobs["tailored"] = code.address
         return memories
@@ -120,11 +114,9 @@ class Threads:
 
     def _done(self) -> float:
         """With a member a team: the share of its work that the slowest has done."""
-        jobs, epochs = [worker.memory.jobs[0] for worker in self.workers], self.work.scores.shape[1]
-        return min(
-            job["finished"] or (job["epoch"] + job["position"] / max(job["count"], 1)) / epochs
-            for job in jobs
-        )
+        jobs = np.concatenate([worker.memory.jobs[:1] for worker in self.workers])
+        epochs = jobs["epoch"] + jobs["position"] / jobs["count"].clip(1)
+        return np.where(jobs["finished"], 1, epochs / self.work.scores.shape[1]).min()
 
     def _run(self, pause: float | None, enough: Callable[[float, float], bool]) -> bool:
         """After each `pause`, `enough` is told the seconds that have passed, and that a thread has run."""
@@ -143,10 +135,11 @@ class Threads:
                     for future in wait(going, pause, FIRST_EXCEPTION).done:
                         future.result()
                         del going[future]
-                    busy = [clocks[n]() for n in going.values() if n in clocks]
-                    self.marks.append((seconds := time.perf_counter() - started, self._done()))
-                    if going and enough(seconds, sum(busy) / len(going)):
-                        return False
+                    if going:
+                        self.marks.append((seconds := time.perf_counter() - started, self._done()))
+                        busy = sum(clocks[n]() for n in going.values() if n in clocks) / len(going)
+                        if enough(seconds, busy):
+                            return False
                 return True
             finally:
                 self.stop[0] = 1

@@ -38,9 +38,8 @@ HIDDEN = (SIGMOID, RELU, TANH)
 
 def strips_of(layer: Record, sizes: tuple[int, ...] = (4, 2, 1)) -> Iterator[tuple[Count, int, Value]]:
     """A row's units, some vectors at a time: the first, their number, and which are not padding."""
-    units = (
-        layer.place("units").load().to(INT32)
-    )  # A mask that the compiler knew would become a slow shuffle.
+    # The number is read even if it is known, as the compiler would turn a known mask into a slow shuffle.
+    units = layer.place("units").load().to(INT32)
     for unit, width in blocks(layer.length, vectors(*sizes)):
         full = (layer.units >= unit + width).known
         yield unit, width, value(1, BIT).spread(width) if full else count_from(unit, width) < units

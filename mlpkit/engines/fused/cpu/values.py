@@ -14,9 +14,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-TARGET = (
-    cpu_target.target_context.codegen().magic_tuple()
-)  # What Numba compiles for: triple, CPU and features.
+# What Numba compiles for: the triple, the CPU and its features.
+TARGET = cpu_target.target_context.codegen().magic_tuple()
 _FEATURES = TARGET[2].split(",")
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
@@ -33,13 +32,13 @@ def _operator(
     on_known: Callable[[int, int], int] | None = None,
     reflected: bool = False,
 ) -> Callable[["Value", Any], "Value"]:
+    """`on_known` is left out for int32, in which hashes overflow."""
+
     def apply(self: "Value", other: Any) -> "Value":
         a, b = alike(other, self) if reflected else alike(self, other)
         if on_integers in ("mul", "and_") and 0 in (a.known, b.known):
             return value(0, a.element)
-        if (
-            on_known and a.known is not None and b.known is not None and a.element != INT32
-        ):  # Hashes overflow.
+        if on_known and a.known is not None and b.known is not None and a.element != INT32:
             return value(on_known(a.known, b.known), a.element)
         if a.is_integer:
             return Value(getattr(now.builder, on_integers)(a.ir, b.ir))

@@ -1,10 +1,10 @@
 """`fit` on the CPU beside stock Lightning, scikit-learn, stacked PyTorch, JAX and, if it is installed, FANN.
 
 mlpkit's time is a whole warm call of `fit`, with set-up and scoring; that of JAX, PyTorch and FANN is the
-training loop alone. No time includes compiling, so mlpkit first runs for as long as it needs to compile for the
-shape. `jax-tuned` has XLA's flags set for a CPU. Lightning and scikit-learn train one network on one thread, and for several networks are
-credited with a perfect share among the cores. `jax-shared` shows all networks one order of the rows, which is
-an easier job, so it does not count as a peer.
+training loop alone. No time includes compiling, so mlpkit first runs for long enough to compile for the shape.
+`jax-tuned` has XLA's flags set for a CPU. Lightning and scikit-learn train one network on one thread, and for
+several networks are credited with a perfect share among the cores. `jax-shared` shows all networks one order of
+the rows, which is an easier job, so it does not count as a peer.
 """
 
 import argparse

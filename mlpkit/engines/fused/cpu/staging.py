@@ -154,7 +154,8 @@ def blocks(
     """From `first` to `total` in the largest blocks that fit, yielding (start, size). The last size must fit exactly.
 
     With `even`, a large block is passed over if it would leave one of the last size, or if two of the next
-    size would finish: 4 is 2 + 2, not 3 + 1, and 8 is 4 + 4, not 6 + 2.
+    size would finish: 4 is 2 + 2, not 3 + 1, and 8 is 4 + 4, not 6 + 2. If the total is known, `even` blocks
+    may be of any size up to the largest, so no sum's order may depend on their sizes.
     """
     if isinstance(total, int):
         yield 0, total

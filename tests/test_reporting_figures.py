@@ -85,6 +85,12 @@ def test_many_rows_and_targets_are_cut_and_the_title_says_so():
     assert [axes.get_title() for axes in figure.axes] == [f"{name}: RMSE 2" for name in "abcdef"]
 
 
+def test_a_large_error_is_written_as_in_the_tables():
+    actual = np.zeros((5, 1))
+    figure = predicted_against_actual(actual, actual + 11315, ["price"])
+    assert figure.axes[0].get_title() == "price: RMSE 11,315"
+
+
 def test_the_surface_changes_colour_where_the_model_changes_its_mind():
     task = Task.from_arrays(RAW, RAW[:, 0] > 400)
     encoding = Numbers.learn(RAW, np.arange(len(RAW)), ("F1", "F2"))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mlpkit.reporting.drawing import COLOURS, label, page, plain
+from mlpkit.reporting.words import amount
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,9 +76,8 @@ def predicted_against_actual(
     for target in range(count):
         truth, answer = actual[:, target], predicted[:, target]
         axes = figure.add_subplot(down, across, target + 1, xlabel="Actual", ylabel="Predicted")
-        axes.set_title(
-            f"{label(names[target])}: RMSE {np.sqrt(np.mean((answer - truth) ** 2)):.4g}", **plain()
-        )
+        error = np.sqrt(np.mean((answer - truth) ** 2))
+        axes.set_title(f"{label(names[target])}: RMSE {amount(error)}", **plain())
         axes.plot(truth[drawn], answer[drawn], "o", color=COLOURS[0], ms=4, mew=0, alpha=0.5)
         ends = min(truth[drawn].min(), answer[drawn].min()), max(truth[drawn].max(), answer[drawn].max())
         axes.plot(ends, ends, "--", color="0.3", linewidth=1, label="Perfect")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mlpkit.reporting.drawing import COLOURS, label, page, plain
+from mlpkit.reporting.words import amount
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -44,7 +45,7 @@ def forecast(
         for name, (values, style) in lines.items():
             axes.plot(times[-MAX_ROWS:], values[-MAX_ROWS:, target], label=name, **style)
         errors = [np.sqrt(np.mean((own - actual)[:, target] ** 2)) for own in (predicted, baseline.values)]
-        axes.set_title(f"RMSE {errors[0]:.4g}, against {errors[1]:.4g} for {baseline.name}", size=10)
+        axes.set_title(f"RMSE {amount(errors[0])}, against {amount(errors[1])} for {baseline.name}", size=10)
         axes.set_ylabel(label(names[target]), **plain())
         axes.set_xlabel("Time")
         if times.dtype.kind == "M":

@@ -77,6 +77,27 @@ def test_a_mistake_is_one_line_and_writes_nothing(line, message, capsys):
     assert not contents(".")
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 3", "Begin it with `defaults: [mlpkit, _self_]`"),
+        ("defaults: [_self_, override /model: rbf]", "--config-dir DIR experiment=mine."),
+        ("- seed", "must hold keys and their values"),
+    ],
+)
+def test_a_file_that_is_no_whole_config_is_refused_with_the_fix(text, message, capsys):
+    Path("mine.yaml").write_text(text)
+    assert main(["train", "mine.yaml"]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_file_that_builds_on_the_defaults_takes_overrides(capsys):
+    Path("mine.yaml").write_text("defaults: [mlpkit, _self_]\nseed: 3")
+    assert main(["train", "mine.yaml", "model=rbf", "--cfg", "job"]) == 0
+    shown = yaml.safe_load(capsys.readouterr().out)
+    assert (shown["seed"], shown["model"]["_target_"]) == (3, "mlpkit.RBF")
+
+
 def test_help_and_mistakes_do_not_wait_for_torch():
     script = """if True:
         import sys

@@ -203,7 +203,7 @@ def _hydra(args: argparse.Namespace) -> Iterator[Hydra]:
         if not path.is_dir():
             raise InputError(f"There is no config folder {path}.")
     if args.config_path and (primary := given[0] / (args.config_name or "")).is_file():
-        named = OmegaConf.select(OmegaConf.load(primary), "hydra.searchpath") or ()
+        named = OmegaConf.select(_whole_config(primary), "hydra.searchpath") or ()
         given += [Path(path.removeprefix("file://")) for path in named if path.startswith("file://")]
     for path in given:
         search.prepend("command-line", f"file://{path}", SearchPathQuery(provider="main"))
@@ -214,6 +214,24 @@ def _hydra(args: argparse.Namespace) -> Iterator[Hydra]:
     finally:
         GlobalHydra.instance().clear()
         sys.path[:] = paths
+
+
+def _whole_config(file: Path) -> DictConfig:
+    """Refuses a file that only changes keys, for which Hydra would advise adding every other key with +."""
+    config = OmegaConf.load(file)
+    if not isinstance(config, DictConfig):
+        raise InputError(f"{file.name} must hold keys and their values, got a list.")
+    bases = [
+        entry
+        for entry in config.get("defaults") or ()
+        if entry != "_self_" and not (isinstance(entry, DictConfig) and "override " in str(entry))
+    ]
+    if not bases and "out" not in config:
+        raise InputError(
+            f"{file.name} is only part of a config. Begin it with `defaults: [{PRIMARY}, _self_]` or, if it is "
+            f"DIR/experiment/{file.name}, run it with --config-dir DIR experiment={file.stem}."
+        )
+    return config
 
 
 @contextmanager

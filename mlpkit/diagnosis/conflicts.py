@@ -106,7 +106,7 @@ def conflicts(case: Case, probe: Prober, changes: Changes) -> Check:
         f"Pruning took {suspects.sum():,} of {len(rows):,} rows{' drawn at random' * (len(rows) < len(case.seen))}, "
         f"and {suspects.sum() - left:,} could be added back."
     )
-    evidence += f" Of the other {left:,}, {count:,} lay deep among rows with other targets." * bool(left)
+    evidence += f" Of those left, {count:,} lay deep among rows with other targets." * bool(left)
     if task.classification:
         chance = _flagrant_by_chance(task.y[rows], answers[pruned])
     else:

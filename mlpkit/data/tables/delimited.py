@@ -52,7 +52,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             yield file
     except UnicodeError:
         raise InputError(
-            f"{path.name} is not {encoding} text. Set encoding, or save it as CSV in UTF-8."
+            f"{path.name} is not {encoding} text. If it is a table, set encoding, or save it as CSV in UTF-8."
         ) from None
 
 

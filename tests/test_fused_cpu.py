@@ -1,6 +1,7 @@
 """What is particular to the fused CPU engine. test_contract.py holds it to the reference on every recipe."""
 
 import dataclasses
+import math
 import os
 import shutil
 import signal
@@ -168,6 +169,39 @@ def test_a_pair_gives_up_if_one_thread_would_be_quicker(rival, calls, threads, p
     monkeypatch.setattr(Threads, "sample", lambda self: sample(self) and rival)
     engine.train(span)
     same_bits((span.weights, span.moments, span.steps), (alone.weights, alone.moments, alone.steps))
+    assert pairs == calls
+
+
+def test_a_sample_that_reaches_the_end_is_undone(threads, pairs, monkeypatch):
+    arguments, span = job(MLP([81, 120, 10]), batch_size=32, members=1, dtype=torch.float32)
+    engine = CpuEngine(*arguments)
+    threads(1)
+    alone = outcome(engine, span)
+    threads(2)
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.SHORTEST_RACED", 0)
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.threads.SAMPLE", 60)
+    same_bits(outcome(engine, span), alone)
+    assert engine.pace == math.inf
+
+
+@pytest.mark.parametrize(("alone", "calls"), [(6.9, [True, False]), (7.1, [True])])
+def test_a_pair_gives_up_only_if_what_it_has_left_takes_longer_than_starting_again(
+    alone, calls, threads, pairs, monkeypatch
+):
+    def pretend(self, pause, enough):
+        """After a slow start, the pair goes at 10 s for the whole, and has 7 s left at its third mark."""
+        whole = 10 if self.workers[0].memory.jobs["paired"] else alone
+        for done in (0.1, 0.2, 0.3):
+            self.marks.append((seconds := 5 + whole * done, done))
+            if enough(seconds, seconds):
+                return False
+        return True
+
+    arguments, span = job(MLP([81, 120, 10]), batch_size=32, members=1, dtype=torch.float32)
+    threads(2)
+    monkeypatch.setattr("mlpkit.engines.fused.cpu.engine.SHORTEST_RACED", 0)
+    monkeypatch.setattr(Threads, "_run", pretend)
+    CpuEngine(*arguments).train(span)
     assert pairs == calls
 
 

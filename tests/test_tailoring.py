@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from spans import HALVED, NETWORKS, job, outcome, pairs, part, same_bits, threads  # noqa: F401
+from spans import HALVED, NETWORKS, check, job, outcome, pairs, part, same_bits, threads  # noqa: F401
 
 from mlpkit.engines.fused.cpu import CpuEngine, tailoring
 from mlpkit.networks import MLP, RBF
@@ -76,6 +76,31 @@ def test_members_abreast_keep_their_own_rows_penalties_and_ruin(network, optimiz
     assert engine.training.abreast > 1
     threads(1)
     same_bits(*([tensor[1:] for tensor in found] for found in both(engine, span)))
+
+
+@pytest.mark.parametrize("counts", [[1, 200, 2, 48, 97], [200, 49, 1]])
+def test_members_abreast_may_finish_far_apart(counts, both, threads):
+    arguments, span = job(MLP([3, 5, 2]), rows=200, members=len(counts), dtype=torch.float32)
+    span.rows.counts[:] = torch.tensor(counts)
+    threads(1)
+    same_bits(*both(CpuEngine(*arguments), span))
+    check(arguments, span, 1e-4)
+
+
+@pytest.mark.parametrize("change", [{"penalty": 0.1}, {"members": 2}, {"activation": "tanh"}, {"rows": 30}])
+def test_code_is_not_lent_to_a_job_that_differs(change, monkeypatch, compiled, threads):
+    def trained(seconds, penalty=0.0, members=1, activation="sigmoid", rows=20):
+        arguments, span = job(MLP([3, 2, 2], activation), rows=rows, members=members, dtype=torch.float32)
+        span.penalty[:], span.rows.counts[:] = penalty, rows
+        monkeypatch.setattr(tailoring, "TAILORING_SECONDS", seconds)
+        CpuEngine(*arguments).train(span)
+        return span.weights
+
+    threads(1)
+    wanted = trained(1e9, **change)
+    trained(0)
+    same_bits(trained(0, **change), wanted)
+    assert len(compiled) == 2
 
 
 @pytest.mark.parametrize(("number", "batch_size"), [(0, 7), (1, 1), (2, 1), (5, 7), (7, 1)])

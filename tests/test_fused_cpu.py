@@ -157,9 +157,10 @@ def test_a_pair_gives_up_if_one_never_runs_though_another_has_finished(threads, 
 @pytest.mark.parametrize(("rival", "calls"), [(1e-3, [True, False]), (1e3, [True])])
 def test_a_pair_gives_up_if_one_thread_would_be_quicker(rival, calls, threads, pairs, monkeypatch):
     arguments, span = job(
-        MLP([81, 120, 10]), batch_size=32, rows=4096, members=1, epochs=60, dtype=torch.float32
+        MLP([81, 120, 10]), batch_size=256, rows=4096, members=1, epochs=60, dtype=torch.float32
     )
     engine, sample, alone = CpuEngine(*arguments), Threads.sample, part(span)
+    engine.training.pair_gain *= 100
     threads(1)
     engine.train(alone)
     threads(2)
@@ -256,6 +257,29 @@ def test_skipping_zero_inputs_changes_no_bit(options, batch_size, optimizer, mon
     whole = CpuEngine(*arguments)
     assert skipping.training.layers["sparse"].any() and not whole.training.layers["sparse"].any()
     same_bits(outcome(skipping, span), outcome(whole, span))
+
+
+def test_a_span_of_no_epochs_changes_nothing():
+    arguments, span = job(MLP([3, 4, 2]))
+    empty = part(span, epochs=slice(0))
+    assert CpuEngine(*arguments).train(empty).shape == (2, 0, 2)
+    same_bits(empty.weights, span.weights)
+
+
+def test_vectors_of_two_lanes_match_the_reference(tmp_path):
+    """As float64 has on ARM, and on x86 without AVX."""
+    script = """
+from mlpkit.engines.fused.cpu.values import VECTOR_BYTES
+from spans import NETWORKS, check, job
+assert VECTOR_BYTES == 16
+for build, loss in NETWORKS:
+    for optimizer, batch_size in (("sgd", 1), ("adam", 9)):
+        check(*job(build(), loss, optimizer, batch_size), 1e-11)
+"""
+    narrow = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parent, env=os.environ | narrow, check=True
+    )
 
 
 def test_tensors_that_are_views_are_updated_too():

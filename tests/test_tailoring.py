@@ -5,6 +5,7 @@ import torch
 from spans import HALVED, NETWORKS, check, job, outcome, pairs, part, same_bits, threads  # noqa: F401
 
 from mlpkit.engines.fused.cpu import CpuEngine, tailoring
+from mlpkit.engines.fused.cpu.layout import Layout
 from mlpkit.networks import MLP, RBF
 from mlpkit.networks.fields import tiles
 
@@ -126,9 +127,31 @@ def test_a_shape_is_compiled_once_and_only_when_its_fits_add_up_to_enough(monkey
     arguments, span = job(MLP([3, 4, 2]), batch_size=10, rows=40, members=1)
     threads(1)
     a_fit = 80 * CpuEngine(*arguments).training.row_saving
-    monkeypatch.setattr(tailoring, "TAILORING_SECONDS", 2.5 * a_fit / 2)
+    monkeypatch.setattr(tailoring, "TAILORING_SECONDS", 2.5 * a_fit / 2**2)
     counts = []
     for _ in range(5):
         CpuEngine(*arguments).train(part(span))
         counts.append(len(compiled))
     assert counts == [0, 0, 1, 1, 1]
+
+
+def test_a_very_deep_network_is_never_compiled(monkeypatch, compiled):
+    monkeypatch.setattr(tailoring, "TAILORING_SECONDS", 0)
+    arguments, span = job(MLP([3] * (tailoring.DEEPEST + 2)))
+    outcome(CpuEngine(*arguments), span)
+    assert not compiled
+
+
+def test_code_that_another_fit_compiles_during_the_set_up_is_not_taken_up(monkeypatch, compiled, threads):
+    arguments, span = job(MLP([2, 33, 10]), members=4)
+    threads(1)
+    wanted, allocate = outcome(CpuEngine(*arguments), span), Layout.allocate
+
+    def overtaken(*given):
+        monkeypatch.setattr(Layout, "allocate", allocate)
+        monkeypatch.setattr(tailoring, "TAILORING_SECONDS", 0)
+        CpuEngine(*arguments).train(part(span))
+        return allocate(*given)
+
+    monkeypatch.setattr(Layout, "allocate", overtaken)
+    same_bits(outcome(CpuEngine(*arguments), span), wanted)

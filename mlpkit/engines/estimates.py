@@ -14,7 +14,7 @@ from mlpkit.engines.fused.cuda.cuts import Cut, cut_for
 CUDA_START_SECONDS = 3.0
 WORKER_START_SECONDS = 10.0  # A process for each of several GPUs imports PyTorch and Lightning anew.
 COMPILE_SECONDS = 10.0  # For each shape, as if Triton's cache were empty.
-TAILORING_SECONDS = 0.25  # For each layer, to compile the CPU kernel for one shape.
+TAILORING_SECONDS = 0.125  # Times the square of its layers, to compile the CPU kernel for one shape.
 H100_PROCESSORS = 132
 SIGNAL = 250  # ns for one core to hear from another. Some take half as long, and some twice.
 WORK_PER_WAIT = 1.35  # For each thread of the largest team.

@@ -113,7 +113,7 @@ def _define(version: str) -> Callable[..., None]:
                         end_epoch(job, inputs, job.member)
                     if job.member < 0 or job.epoch == epochs:
                         job.member, job.epoch = moving.claim(job, counter), 0
-                        job.finished = job.member >= members
+                        job.finished = job.member >= members or not epochs
                         if job.finished:
                             break
                         take_member(job, inputs, memory[n], job.member)

@@ -36,7 +36,7 @@ from mlpkit.engines.fused.cpu.values import (
 )
 from mlpkit.engines.fused.rules import LINEAR, SIGMOID, SOFTMAX, TANH
 
-TOGETHER = (4, 1)  # Rows of a softmax, which share the work of summing their lanes.
+TOGETHER = 4  # Rows of a softmax, which share the work of summing their lanes.
 
 
 class Row(NamedTuple):
@@ -64,7 +64,7 @@ def judge(job: Record, layer: Record, order: Address, rows: Count) -> None:
         kinds = (SOFTMAX, SIGMOID) if entropy else (SIGMOID, LINEAR, TANH, SOFTMAX)
         for kind in cases(layer.activation, kinds):
             if kind == SOFTMAX:
-                for first, count in blocks(rows, TOGETHER):
+                for first, count in blocks(rows, (min(TOGETHER, now.lanes), 1)):  # Each needs a lane.
                     _judge_softmax(layer, [row(first + at) for at in range(count)], share, entropy)
                 continue
             for unit, width, live in strips_of(layer, (2, 1)):
@@ -149,7 +149,7 @@ def _count_right(job: Record, layer: Record, order: Address, rows: Value) -> Non
     values, labels, cut = layer.values, job.examples[LABELS].view(INT32), job.cut
     right = Variable(value(0))
     for two_classes in either(layer.units == 1):
-        for first, count in blocks(rows, (1,) if two_classes else TOGETHER):
+        for first, count in blocks(rows, (1,) if two_classes else (TOGETHER, 1)):
             own = [(values[first + at], labels[order[first + at].to(INT64)]) for at in range(count)]
             if two_classes:
                 right.add(own[0][1] == (own[0][0][0] > cut))

@@ -21,6 +21,7 @@ from mlpkit.engines.fused.cpu.records import FIXED
 from mlpkit.engines.fused.cpu.staging import Count, Record, Variable, begin, staged
 from mlpkit.engines.fused.cpu.values import BYTE, INT32, TARGET, Address, Matrix, Value, now, value
 
+DEEPEST = 6  # Layers. Compiling more would be a long pause, deaf to Ctrl-C.
 NAME = "tailored"
 ARGUMENTS = [name + "'" * primes for primes in range(4) for name in ("job", "inputs", "order", "memory")]
 SIGNATURE = ir.FunctionType(ir.VoidType(), [BYTE.as_pointer()] * len(ARGUMENTS))
@@ -51,7 +52,8 @@ def code_for(layout: Layout, held: int, rows: float) -> Code:
     """Before a thread, which has `held` members at a time, is shown that many `rows`."""
     code = _code(layout.job.tobytes(), layout.layers.tobytes(), held)
     code.forgone += rows * layout.row_saving
-    if not code.address and code.forgone >= TAILORING_SECONDS * layout.job["depth"][0]:
+    depth = layout.job["depth"][0]
+    if not code.address and depth <= DEEPEST and code.forgone >= TAILORING_SECONDS * depth**2:
         with global_compiler_lock:
             code.engine = code.engine or _compiled(_abreast(_written(layout), held))
             code.address = code.engine.get_function_address(NAME)

@@ -82,10 +82,11 @@ class Threads:
         if parts == 1 and members and job["usual_rows"] > 1:
             code = tailoring.code_for(layout, held, 0 if self.brief else epochs * rows * members / teams)
         self.codes.append(code)
-        held = held if code.address else 1
+        address = code.address  # Read once, as another thread may be compiling it.
+        held = held if address else 1
         memories = [layout.allocate(self.examples, self.stop, parts, held) for _ in range(teams)]
         for memory in memories:
-            memory.jobs["tailored"] = code.address
+            memory.jobs["tailored"] = address
         return memories
 
     def run(self, rival: float = math.inf) -> bool:

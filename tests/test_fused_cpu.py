@@ -49,7 +49,7 @@ def test_an_epoch_longer_than_the_window_of_shuffled_rows(inputs, batch_size):
 
 
 @pytest.mark.parametrize("penalty", [0, 0.3])
-@pytest.mark.parametrize(("units", "rows"), [(1, 3), (3, 98), (4, 49), (7, 50)])
+@pytest.mark.parametrize(("units", "rows"), [(1, 3), (3, 98), (4, 65), (7, 66)])
 def test_online_learning_in_twos_matches_the_reference(units, rows, penalty, monkeypatch):
     monkeypatch.setattr("mlpkit.engines.fused.cpu.layout.SHORTEST_IN_TWOS", 256)
     arguments, span = job(MLP([261, units, 2], "tanh", input_dropout=0.1), rows=rows)

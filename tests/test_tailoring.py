@@ -79,7 +79,7 @@ def test_members_abreast_keep_their_own_rows_penalties_and_ruin(network, optimiz
     same_bits(*([tensor[1:] for tensor in found] for found in both(engine, span)))
 
 
-@pytest.mark.parametrize("counts", [[1, 200, 2, 48, 97], [200, 49, 1]])
+@pytest.mark.parametrize("counts", [[1, 200, 2, 64, 129], [200, 65, 1]])
 def test_members_abreast_may_finish_far_apart(counts, both, threads):
     arguments, span = job(MLP([3, 5, 2]), rows=200, members=len(counts), dtype=torch.float32)
     span.rows.counts[:] = torch.tensor(counts)

@@ -164,7 +164,7 @@ class Layout:
         ahead = linear and min(fan_in, 2 * units) > 16 and fan_in * units > 2048
         in_twos = linear and not first["transposed"] and fan_in >= SHORTEST_IN_TWOS
         job["online"] = AHEAD if ahead else IN_TWOS if in_twos else SINGLY
-        run = 48 if not ahead else 12 if min(fan_in, units) < 24 else 24
+        run = SLAB if not ahead else 12 if min(fan_in, units) < 24 else 24
         job["run"], job["tile"] = run, run + 1  # The last step leaves its sums in a row of their own.
 
     def _halve(self, sizes: Sequence[int], recipe: Recipe, side: int | None) -> float:

@@ -57,7 +57,9 @@ def spans(monkeypatch):
     monkeypatch.setattr(pacing.Pacing, "epochs", lambda *_: 1)
     monkeypatch.setattr(checkpoints, "SECONDS", 0)
     monkeypatch.setattr(checkpoints, "SHARE", 1e9)
-    return seen
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    yield seen
+    signal.signal(signal.SIGINT, before)
 
 
 def test_killed_at_random_moments_a_sweep_ends_the_same():

@@ -121,9 +121,8 @@ def _define(version: str) -> Callable[..., None]:
                 if not job.finished:
                     next_tile(job, order[n])
                     busy, usual = True, usual and job.rows == job.usual_rows
-            if (
-                busy and usual and jobs[0].tailored
-            ):  # A finished job goes through the motions, and nothing reads it.
+            # In tailored code a finished job goes through the motions, and nothing reads the result.
+            if busy and usual and jobs[0].tailored:
                 tailoring.present(*(own(0) + own(1) + own(2) + own(3)))
                 continue
             for n in range(len(jobs)):

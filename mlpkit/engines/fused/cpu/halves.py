@@ -21,10 +21,8 @@ def summed(job: Record, over: Record, to: Record, sums: Matrix, rows: Count, pro
         if not halved:
             product(sums, value(0), over.units)
             continue
-        turn, length = (
-            (job.swaps & job.paired) * job.tile,
-            to.length,
-        )  # The partner may still be reading the last.
+        turn = (job.swaps & job.paired) * job.tile  # The partner may still be reading the last.
+        length = to.length
         outbox, inbox = to.outbox + turn, to.inbox + turn
         product(outbox, value(0), over.half)
         for paired in either(job.paired != 0):

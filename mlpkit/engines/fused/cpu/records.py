@@ -7,9 +7,8 @@ import numpy as np
 from mlpkit.engines.fused.rules import KINDS
 
 SGD, ADAM, GATHER = range(3)  # What becomes of a tile's gradient. GATHER keeps it for the batch's next tile.
-SINGLY, IN_TWOS, AHEAD = range(
-    3
-)  # How `online` learning visits the first layer: `steps`, `twos` or `lookahead`.
+# How `online` learning visits the first layer: `steps`, `twos` or `lookahead`.
+SINGLY, IN_TWOS, AHEAD = range(3)
 GRADIENT = 3  # The plane that GATHER fills.
 REACH = 4  # With receptive fields, this plane is 1 where a weight exists.
 GAUSSIAN = len(KINDS)

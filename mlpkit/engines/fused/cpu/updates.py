@@ -112,11 +112,11 @@ def single_steps(job: Record, decays: bool) -> Iterator[tuple[int, Step]]:
             yield ADAM, finish
             continue
         for start in sgd_starts(job, decays):
-            yield SGD, partial(_both, partial(_start_at, job.plane, start), finish)
+            yield SGD, partial(_both, job.plane, start, finish)
 
 
-def _both(start: Callable[[Address], Value], finish: Step, place: Address, g: Value) -> Value:
-    return finish(place, start(place) + g)
+def _both(plane: Value, start: Start, finish: Step, place: Address, g: Value) -> Value:
+    return finish(place, _start_at(plane, start, place) + g)
 
 
 def sgd_starts(job: Record, decays: bool) -> Iterator[Start]:
